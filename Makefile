@@ -1,0 +1,40 @@
+# `make help` lists the targets. Every variable set with ?= can be given on the command line.
+
+BUILD ?= build
+MAKEFLAGS += --no-builtin-rules
+ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
+  JOBS ?= $(shell nproc)
+  MAKEFLAGS += -j$(JOBS)
+endif
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+
+# The other goals run in a second make, which finds the libraries that `deps` has installed.
+OTHER_GOALS := $(filter-out deps,$(MAKECMDGOALS))
+.PHONY: deps $(OTHER_GOALS)
+deps: ## install missing Debian or Ubuntu packages
+	@make/deps.sh
+ifneq ($(OTHER_GOALS),)
+	@$(MAKE) --no-print-directory $(OTHER_GOALS)
+$(OTHER_GOALS): deps ; @:
+endif
+
+else
+
+include make/flags.mk
+-include make/cpu.mk make/cuda.mk
+include make/program.mk make/tests.mk
+include $(wildcard make/targets/*.mk)
+
+.PHONY: clean help
+clean: ## remove the build folder
+	rm -rf $(BUILD)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | sort | expand -t 18
+
+endif

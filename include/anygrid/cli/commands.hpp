@@ -1,0 +1,102 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "anygrid/core/console.hpp"
+#include "anygrid/core/error.hpp"
+#include "anygrid/core/stopwatch.hpp"
+
+/// The subcommands. Each runs on every rank.
+namespace anygrid {
+
+class Communicator;
+
+struct Session {
+  const Communicator& world;
+  Console& console;
+  Stopwatch since_launch;
+};
+
+/// What train, plan and eval share.
+struct JobArguments {
+  std::string config;
+  std::vector<std::string> overrides;  ///< key.path=YAML_VALUE
+  std::optional<int> tp;
+  std::optional<int> dp;
+  std::optional<int> pp;
+  std::optional<int> zero;
+  std::string device = "auto";
+  std::optional<Index> stop_at;
+  std::string resume;
+};
+
+struct PlanArguments {
+  JobArguments job;
+  int ranks = 1;
+  std::optional<Index> memory_per_rank;
+  bool json = false;
+};
+
+struct InspectArguments {
+  std::string checkpoint;
+  bool json = false;
+};
+
+struct VerifyArguments {
+  std::string checkpoint;
+};
+
+struct DiffArguments {
+  std::string first;
+  std::string second;
+};
+
+struct ImportArguments {
+  std::string folder;
+  std::string out;
+};
+
+struct ExportArguments {
+  std::string checkpoint;
+  std::string folder;
+  std::string dtype = "float32";
+};
+
+struct TokenizeArguments {
+  std::vector<std::string> files;
+  std::string tokenizer;
+  std::string out;
+  std::string text_column = "text";
+  std::optional<std::string> eos;
+};
+
+struct GenerateArguments {
+  std::string checkpoint;
+  std::string prompt;
+  Index max_tokens = 100;
+  double temperature = 0.8;
+  double top_p = 1;
+  Index seed = 0;
+  std::string tokenizer;
+};
+
+struct SelftestArguments {
+  std::string device = "auto";
+  std::string folder = ".";
+};
+
+ExitStatus run_train(const JobArguments& arguments, Session& session);
+ExitStatus run_eval(const JobArguments& arguments, Session& session);
+ExitStatus run_plan(const PlanArguments& arguments, Session& session);
+ExitStatus run_inspect(const InspectArguments& arguments, Session& session);
+ExitStatus run_verify(const VerifyArguments& arguments, Session& session);
+ExitStatus run_diff(const DiffArguments& arguments, Session& session);
+ExitStatus run_import(const ImportArguments& arguments, Session& session);
+ExitStatus run_export(const ExportArguments& arguments, Session& session);
+ExitStatus run_tokenize(const TokenizeArguments& arguments, Session& session);
+ExitStatus run_generate(const GenerateArguments& arguments, Session& session);
+ExitStatus run_selftest(const SelftestArguments& arguments, Session& session);
+
+}  // namespace anygrid

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "anygrid/config/model_config.hpp"
+#include "anygrid/core/tensor.hpp"
+
+namespace anygrid {
+
+struct GeneralConfig {
+  std::uint64_t seed = 42;
+  std::optional<double> time_limit_seconds;
+  std::string kill_switch_path;
+  double stall_timeout_seconds = 1800;  ///< How long a rank waits for another.
+  Index log_interval = 1;
+};
+
+struct CheckpointConfig {
+  std::string path = "checkpoints";
+  std::string resume_path;
+  Index interval = 1000;
+  bool save_initial_state = false;
+  bool load_optimizer = true;
+  bool load_lr_scheduler = true;
+  Index keep_last = 0;  ///< 0 keeps all.
+  Index keep_every = 0;
+  bool async_save = true;
+  std::map<std::string, std::string> mpi_hints;
+};
+
+enum class PipelineEngine { one_forward_one_backward, all_forward_all_backward };
+enum class Recompute { none, selective, full };
+
+struct ParallelConfig {
+  int tp = 1;
+  int dp = 1;  ///< As written in the file: it sets the default batch, not the grid.
+  int pp = 1;
+  int virtual_stages = 1;
+  PipelineEngine engine = PipelineEngine::one_forward_one_backward;
+  bool sequence_parallel = false;
+  Recompute recompute = Recompute::none;
+  bool exact = false;
+  std::optional<int> exact_max_tp;
+};
+
+struct InitConfig {
+  double deviation = 0.02;
+  bool scale_by_layers = true;
+  std::string path;  ///< Weights to start from: a checkpoint or a Hugging Face folder.
+};
+
+struct LossConfig {
+  double z_loss = 0;  ///< The coefficient; 0 when z-loss is off.
+  bool document_masking = false;
+};
+
+struct TokensConfig {
+  Index sequence_length = 0;
+  Index train_steps = 0;
+  Index micro_batch_size = 0;
+  Index accumulation = 1;
+  Index global_batch_size = 0;  ///< Always resolved.
+  bool global_batch_given = false;
+  Index validation_interval = 0;  ///< 0: never.
+  Index validation_batches = 0;   ///< 0: all.
+};
+
+/// The learning-rate schedule, with every default resolved.
+struct RateSchedule {
+  enum class Warmup { linear, constant };
+  enum class Decay { linear, cosine, one_minus_sqrt };
+  double peak = 3e-4;
+  double minimum = 3e-4;
+  Warmup warmup = Warmup::linear;
+  Decay decay = Decay::linear;
+  Index warmup_steps = 0;
+  Index decay_start = 0;
+  Index decay_steps = 0;
+};
+
+struct OptimizerConfig {
+  double beta1 = 0.9;
+  double beta2 = 0.95;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+  std::vector<std::string> decay_exclusions;
+  std::optional<double> clip;
+  int zero_stage = 0;
+  RateSchedule rate;
+
+  /// Whether weight decay applies to the parameter with this Hugging Face name.
+  bool decays(const std::string& name) const;
+};
+
+struct DatasetConfig {
+  enum class Kind { random, text, tokens };
+  Kind kind = Kind::random;
+  std::vector<std::string> paths;  ///< Text files or folders; or folders of token files.
+  std::vector<double> weights;     ///< tokens: one for each path, or none for equal weights.
+  std::vector<double> fractions;   ///< text: the leading share kept of each path, or none for all.
+  std::vector<Index> max_tokens;   ///< tokens: a limit for each path, or none.
+  std::optional<int> token_bytes;  ///< tokens: for files that do not say.
+  std::string text_column = "text";
+  bool shuffle = true;
+};
+
+struct DataStage {
+  std::string name;
+  Index first_step = 1;
+  std::uint64_t seed = 42;
+  DatasetConfig dataset;
+};
+
+/// Everything that defines a run, validated. Paths have `~` expanded, and are empty when unset.
+struct Config {
+  GeneralConfig general;
+  CheckpointConfig checkpoints;
+  ParallelConfig parallelism;
+  ModelConfig model;
+  DType dtype = DType::bf16;  ///< The compute type on a GPU.
+  InitConfig init;
+  LossConfig loss;
+  TokensConfig tokens;
+  OptimizerConfig optimizer;
+  std::string tokenizer;
+  std::vector<DataStage> stages;  ///< By first step; the first begins at 1.
+  std::optional<DatasetConfig> validation;
+};
+
+}  // namespace anygrid

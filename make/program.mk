@@ -1,0 +1,41 @@
+# The library and the program.
+
+PROGRAM := $(BUILD)/anygrid
+LIBRARY := $(BUILD)/libanygrid.a
+
+# Folders named cuda or nccl are built by cuda.mk, which adds to EXTRA_OBJECTS.
+SOURCES := $(sort $(shell find src -name '*.cpp' -not -path '*/cuda/*' -not -path '*/nccl/*'))
+OBJECTS := $(SOURCES:%.cpp=$(BUILD)/obj/%.o)
+CLI_OBJECTS := $(filter $(BUILD)/obj/src/cli/%,$(OBJECTS))
+
+.PHONY: all FORCE
+all: $(PROGRAM) ## build build/anygrid
+
+# Rewrites $@ only if its text would change, so that it can stand for settings as a prerequisite.
+record = mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
+
+$(BUILD)/flags: FORCE
+	@$(call record,$(SETTINGS))
+SETTINGS := $(CXX) $(FLAGS) $(ARCH_FLAGS) $(INCLUDES) $(CPPFLAGS) $(EXTRA_SETTINGS)
+
+$(BUILD)/obj/%.o: %.cpp $(BUILD)/flags
+	@mkdir -p $(@D)
+	@echo "  CXX $<"
+	@$(CCACHE) $(CXX) $(FLAGS) $(INCLUDES) $(CPPFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
+
+# The build id covers all that can change a bit of a result.
+NUMERIC_SOURCES := $(sort $(shell find $(wildcard $(foreach module,core layout backend model optim,src/$(module) include/anygrid/$(module))) -type f))
+BUILD_ID = $(shell { cat $(NUMERIC_SOURCES); $(CXX) --version; echo '$(CXXFLAGS) $(ARCH_FLAGS)'; } | sha256sum | cut -c1-12)
+$(BUILD)/obj/src/core/version.o: FILE_FLAGS = -DANYGRID_BUILD_ID='"$(BUILD_ID)"'
+$(BUILD)/obj/src/core/version.o: $(NUMERIC_SOURCES)
+
+$(LIBRARY): $(filter-out $(CLI_OBJECTS),$(OBJECTS)) $(EXTRA_OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+link = echo "  LINK $@"; mkdir -p $(@D); $(CXX) $(FLAGS) $(LDFLAGS) $^ -Wl,--as-needed $(LIBS) $(1) -o $@
+
+$(PROGRAM): $(CLI_OBJECTS) $(LIBRARY)
+	@$(call link)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

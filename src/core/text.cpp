@@ -1,0 +1,96 @@
+#include "anygrid/core/text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cctype>
+
+namespace anygrid {
+
+std::string format_bytes(Index bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  const int decimals = value < 10 ? 2 : static_cast<int>(value < 100);
+  return fmt::format("{:.{}f} {}", value, decimals, kUnits[unit]);
+}
+
+std::string format_count(Index count) {
+  std::string text = std::to_string(count);
+  const Index first_digit = count < 0 ? 1 : 0;
+  for (Index at = std::ssize(text) - 3; at > first_digit; at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string format_duration(double seconds) {
+  if (seconds < 1) return fmt::format("{:.0f} ms", seconds * 1000);
+  if (seconds < 60) return fmt::format("{:.1f} s", seconds);
+  const auto whole = static_cast<Index>(std::min(seconds, 1e15));
+  if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
+  if (whole < 48 * 3600) return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+  return fmt::format("{} d {:02} h", whole / 86400, whole / 3600 % 24);
+}
+
+std::string plural(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string text;
+  for (const std::string& item : items) {
+    if (&item != &items.front()) text += separator;
+    text += item;
+  }
+  return text;
+}
+
+int utf8_length(std::string_view text) {
+  if (text.empty()) return 0;
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  const int length = lead >= 0xf0 ? 4 : 2 + static_cast<int>(lead >= 0xe0);
+  if (lead < 0xc2 || lead > 0xf4 || std::ssize(text) < length) return 0;
+  unsigned code = lead & (0x7fU >> length);
+  for (int i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xc0U) != 0x80) return 0;
+    code = code << 6U | (next & 0x3fU);
+  }
+  constexpr std::array kSmallest = {0x80U, 0x800U, 0x10000U};
+  const bool surrogate = code >= 0xd800 && code < 0xe000;
+  return code >= kSmallest[length - 2] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+std::string json_quote(std::string_view text) {
+  std::string quoted = "\"";
+  while (!text.empty()) {
+    const int length = utf8_length(text);
+    const auto lead = static_cast<unsigned char>(text[0]);
+    if (length == 0) {
+      quoted += "\\ufffd";
+    } else if (lead == '\n') {
+      quoted += "\\n";
+    } else if (lead < 0x20) {
+      quoted += fmt::format("\\u{:04x}", lead);
+    } else {
+      if (lead == '"' || lead == '\\') quoted += '\\';
+      quoted += text.substr(0, length);
+    }
+    text.remove_prefix(std::max(length, 1));
+  }
+  return quoted + '"';
+}
+
+std::string shell_quote(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./=:,+@").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace anygrid

@@ -1,0 +1,125 @@
+#include "anygrid/layout/layout.hpp"
+
+#include <cmath>
+
+#include "anygrid/core/error.hpp"
+
+namespace anygrid {
+namespace {
+
+/// Blocks and shards start on multiples of this many elements, which suits every vector width.
+constexpr Index kAlignment = 64;
+
+/// The first layer of each chunk, then the layer count. The head weighs on the last chunk as much
+/// as the layers that have as many parameters; every chunk gets at least one layer.
+std::vector<Index> balance_chunks(const ParameterTable& table, const ModelConfig& model,
+                                  Index chunks) {
+  const auto cost = [&](UnitId unit) {
+    double elements = 0;
+    for (Index i = table.of_unit(unit).begin; i < table.of_unit(unit).end; ++i)
+      elements += static_cast<double>(table[i].size());
+    return elements;
+  };
+  if (chunks == 1) return {0, model.layers};
+  const double head = cost(table.head_unit()) / cost(ParameterTable::layer_unit(0));
+  const auto slowest = [&](Index last) {
+    return std::max(static_cast<double>(ceil_div(model.layers - last, chunks - 1)),
+                    static_cast<double>(last) + head);
+  };
+  Index last = 1;
+  for (Index candidate = 2; candidate <= model.layers - (chunks - 1); ++candidate) {
+    if (slowest(candidate) < slowest(last)) last = candidate;
+  }
+  // Spare layers go to late chunks, which hold fewer micro-batches in flight.
+  const Partition others{model.layers - last, chunks - 1};
+  std::vector<Index> starts;
+  for (Index chunk = 0; chunk < chunks; ++chunk)
+    starts.push_back(others.total() - others.start(chunks - 1 - chunk));
+  starts.push_back(model.layers);
+  return starts;
+}
+
+}  // namespace
+
+std::vector<Piece> UnitLayout::pieces(Range flat) const {
+  std::vector<Piece> result;
+  for (const Piece& block : blocks) {
+    const Index width = block.box.cols.size();
+    Range left = intersect(flat, block.flat()).shifted(-block.offset);
+    while (!left.empty()) {  // The end of a row, then whole rows, then the start of a row.
+      const Index row = left.begin / width;
+      const Index col = left.begin % width;
+      const Index rows = col == 0 ? std::max<Index>(left.size() / width, 1) : 1;
+      const Index cols = std::min(width - col, left.size());
+      const Box box{Range{row, row + rows}.shifted(block.box.rows.begin),
+                    Range{col, col + cols}.shifted(block.box.cols.begin)};
+      result.push_back({block.parameter, box, block.offset + left.begin});
+      left.begin += box.size();
+    }
+  }
+  return result;
+}
+
+Layout::Layout(const ModelConfig& model, GridShape grid, int slices, int virtual_stages)
+    : model_(model), table_(model), grid_(grid), slices_(slices) {
+  ensure(grid.tp <= slices && slices <= most_slices(model), "every TP rank has a slice");
+  ensure(Index{grid.pp} * virtual_stages <= model.layers, "every chunk has a layer");
+  chunk_starts_ = balance_chunks(table_, model, Index{grid.pp} * virtual_stages);
+}
+
+Index Layout::most_slices(const ModelConfig& model) {
+  return std::min({model.kv_heads, model.intermediate, model.vocabulary});
+}
+
+Box Layout::box_of(const Parameter& parameter, Index slice) const {
+  const auto part = [&](Index extent, Cut axis) {
+    if (parameter.cut != axis) return Range{0, extent};
+    return Partition{extent / parameter.granule, slices_, parameter.granule}[slice];
+  };
+  return {part(parameter.rows, Cut::rows), part(parameter.cols, Cut::columns)};
+}
+
+int Layout::stage_of(UnitId unit) const {
+  const Index layer = std::clamp<Index>(unit - ParameterTable::layer_unit(0), 0, model_.layers - 1);
+  const auto after = std::upper_bound(chunk_starts_.begin(), chunk_starts_.end(), layer);
+  return static_cast<int>(after - chunk_starts_.begin() - 1) % grid_.pp;
+}
+
+std::vector<UnitId> Layout::stored_units(int pp_rank) const {
+  std::vector<UnitId> units;
+  for (UnitId unit = 0; unit < table_.unit_count(); ++unit) {
+    if (stage_of(unit) == pp_rank && storage_of(unit) == unit) units.push_back(unit);
+  }
+  return units;
+}
+
+UnitId Layout::storage_of(UnitId unit) const {
+  const bool shared = unit == table_.head_unit() && model_.tied && grid_.pp == 1;
+  return shared ? ParameterTable::embedding_unit() : unit;
+}
+
+UnitLayout Layout::unit(UnitId unit, int tp_rank) const {
+  UnitLayout result;
+  Index offset = 0;
+  const auto place = [&](bool cut, Index slice) {
+    for (Index index = table_.of_unit(unit).begin; index < table_.of_unit(unit).end; ++index) {
+      const Parameter& parameter = table_[index];
+      if ((parameter.cut != Cut::none) != cut) continue;
+      if (!parameter.fused) offset = round_up(offset, kAlignment);
+      result.blocks.push_back({index, box_of(parameter, slice), offset});
+      offset = result.blocks.back().flat().end;
+    }
+  };
+  place(false, 0);
+  for (Index slice = slices_of(tp_rank).begin; slice < slices_of(tp_rank).end; ++slice)
+    place(true, slice);
+  result.shards = {grid_.dp, grid_.dp, round_up(ceil_div(offset, grid_.dp), kAlignment)};
+  return result;
+}
+
+bool Layout::is_original(UnitId unit, const Piece& piece, int tp_rank) const {
+  if (model_.tied && unit == table_.head_unit()) return false;
+  return table_[piece.parameter].cut != Cut::none || tp_rank == 0;
+}
+
+}  // namespace anygrid
