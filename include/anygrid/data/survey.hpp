@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "anygrid/config/config.hpp"
+#include "anygrid/core/findings.hpp"
+
+namespace anygrid {
+
+struct DatasetSurvey {
+  std::string stage;
+  std::string name;
+  double weight = 1;       ///< Its share of the stage's samples.
+  Index samples = 0;       ///< In one epoch; 0 for random tokens, which have no end.
+  bool estimated = false;  ///< Text that has yet to be tokenized.
+  double epochs = 0;       ///< Passes over it during the stage.
+};
+
+/// Sizes the datasets of every stage quickly, on one process, writing nothing. Lists every problem
+/// of the training and validation data, and leaves out the datasets that have one.
+std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings);
+
+}  // namespace anygrid

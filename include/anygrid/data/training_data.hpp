@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "anygrid/config/config.hpp"
+#include "anygrid/core/console.hpp"
+#include "anygrid/core/findings.hpp"
+#include "anygrid/data/sample.hpp"
+
+namespace anygrid {
+
+class Communicator;
+
+/// The samples of every step. Their order is a function of the config, never of the grid: every
+/// rank follows the same position, and reads the samples that it needs.
+class TrainingData {
+ public:
+  /// Collective. Opens the datasets of the stages that steps `first_step` to train_steps use, and
+  /// tokenizes text into the cache. All ranks throw alike.
+  TrainingData(const Config& config, const Communicator& world, Console& console,
+               Index first_step = 1);
+  TrainingData(TrainingData&&) noexcept;
+  ~TrainingData();
+
+  /// Moves on to the next step, counted from 1. Notes a new stage or epoch.
+  void begin_step(Index step, Index global_batch, Findings& findings);
+
+  /// Reads a sample of the current step, from one thread at a time, allocating nothing. A token
+  /// outside the vocabulary is an InputError on the ranks that read it.
+  void read(Index sample_in_step, Sample out) const;
+
+  /// The position after the current step: a few lines of text for the checkpoint.
+  std::string position() const;
+
+  /// Continues from the position saved at `step`. Adds a problem if the stage under way no longer
+  /// has the same data; throws RunError if the text is not a position.
+  void restore(std::string_view position, Index step, Findings& findings);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The samples of `validation.dataset`, in file order.
+class ValidationData {
+ public:
+  /// Collective, like TrainingData. The config must have a validation dataset.
+  ValidationData(const Config& config, const Communicator& world, Console& console);
+  ValidationData(ValidationData&&) noexcept;
+  ~ValidationData();
+
+  /// All the samples there are; the caller applies limit_val_batches.
+  Index size() const;
+  void read(Index sample, Sample out) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace anygrid

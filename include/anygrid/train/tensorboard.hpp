@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "anygrid/core/range.hpp"
+
+namespace anygrid {
+
+/// Scalars for TensorBoard, in a new event file for each start of a job. Failures are RunErrors.
+class TensorBoardWriter {
+ public:
+  /// Creates the folder if need be. Cuts `first_step` and later steps, and any half-written record,
+  /// off the files of earlier starts, so that each step shows once.
+  TensorBoardWriter(const std::string& folder, Index first_step);
+  TensorBoardWriter(const TensorBoardWriter&) = delete;
+  TensorBoardWriter& operator=(const TensorBoardWriter&) = delete;
+  ~TensorBoardWriter();
+
+  /// Steps must not decrease.
+  void add(Index step, std::string_view tag, double value);
+
+  /// Hands what was added to the system. After a failure the next call tries again.
+  void flush();
+
+ private:
+  bool write_pending() noexcept;
+
+  std::string path_;
+  int descriptor_ = -1;
+  std::string pending_;
+};
+
+}  // namespace anygrid
