@@ -1,0 +1,182 @@
+#include "anygrid/train/tensorboard.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "anygrid/core/error.hpp"
+
+// An event file is a list of records: u64 length, CRC of the length, payload, CRC of the payload.
+// A payload is a protobuf `Event`, of which we need only the fields below.
+namespace anygrid {
+namespace {
+
+constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
+constexpr std::string_view kEventFileSuffix = ".anygrid";
+constexpr char kWallTimeField = 0x09;
+constexpr char kStepField = 0x10;
+constexpr char kFileVersionField = 0x1a;
+constexpr char kSummaryField = 0x2a;
+constexpr char kFirstField = 0x0a;  // Summary.value, and Value.tag
+constexpr char kSimpleValueField = 0x15;
+
+std::uint32_t masked_crc32c(std::string_view bytes) {
+  static constexpr auto kTable = [] {
+    std::array<std::uint32_t, 256> table{};
+    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
+      std::uint32_t crc = byte;
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82f63b78);
+      table[byte] = crc;
+    }
+    return table;
+  }();
+  std::uint32_t crc = ~0U;
+  for (const char byte : bytes) crc = kTable[(crc ^ byte) & 0xffU] ^ (crc >> 8U);
+  return std::rotr(~crc, 15) + 0xa282ead8;
+}
+
+template <typename Number>
+void append_fixed(std::string& out, Number value) {
+  out.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+void append_varint(std::string& out, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7U) out += static_cast<char>(value | 0x80U);
+  out += static_cast<char>(value);
+}
+
+Index varint_size(std::uint64_t value) {
+  return ceil_div(std::bit_width(value | 1U), 7);
+}
+
+/// Appends one record; `append_rest` adds the fields that follow the time and the step.
+template <typename AppendRest>
+void append_event(std::string& out, Index step, const AppendRest& append_rest) {
+  constexpr std::size_t kHeader = 12;
+  const std::size_t start = out.size();
+  out.append(kHeader, '\0');
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  out += kWallTimeField;
+  append_fixed(out, static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec));
+  out += kStepField;
+  append_varint(out, step);
+  append_rest();
+
+  const std::uint64_t length = out.size() - start - kHeader;
+  std::memcpy(&out[start], &length, sizeof length);
+  const std::uint32_t length_crc = masked_crc32c({&out[start], sizeof length});
+  std::memcpy(&out[start + sizeof length], &length_crc, sizeof length_crc);
+  append_fixed(out, masked_crc32c({&out[start + kHeader], length}));
+}
+
+/// The step of the next record, if it is whole and one of ours.
+std::optional<Index> read_event_step(std::FILE* file) {
+  constexpr std::size_t kStepAt = 10;
+  std::array<char, 4096> payload;
+  std::uint64_t length = 0;
+  std::uint32_t crc = 0;
+  const auto read = [&](void* to, std::size_t size) { return std::fread(to, size, 1, file) == 1; };
+  if (!read(&length, sizeof length) || !read(&crc, sizeof crc)) return {};
+  if (length <= kStepAt || length > payload.size()) return {};
+  if (!read(payload.data(), length) || !read(&crc, sizeof crc)) return {};
+  if (crc != masked_crc32c({payload.data(), length})) return {};
+  std::uint64_t step = 0;
+  for (std::size_t at = kStepAt, shift = 0; at < length && shift < 64; ++at, shift += 7) {
+    step |= static_cast<std::uint64_t>(payload[at] & 0x7f) << shift;
+    if ((payload[at] & 0x80) == 0) break;
+  }
+  return step;
+}
+
+/// Keeps the records before `first_step`; removes the file if no scalar is left.
+void cut_event_file(const std::filesystem::path& path, Index first_step) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  if (!file) throw RunError("cannot read {}: {}", path.string(), std::strerror(errno));
+  Index kept_bytes = 0;
+  Index kept_records = 0;
+  while (read_event_step(file.get()).value_or(first_step) < first_step) {
+    kept_bytes = std::ftell(file.get());
+    ++kept_records;
+  }
+  if (std::ferror(file.get()) != 0) throw RunError("cannot read {}", path.string());
+  if (kept_records <= 1) {
+    std::filesystem::remove(path);
+  } else if (std::cmp_less(kept_bytes, std::filesystem::file_size(path))) {
+    std::filesystem::resize_file(path, kept_bytes);
+  }
+}
+
+}  // namespace
+
+TensorBoardWriter::TensorBoardWriter(const std::string& folder, Index first_step) {
+  // TensorBoard reads files in the order of their names, so ours must sort last even if two starts
+  // fall in one second, or the nodes' clocks differ.
+  Index stamp = std::time(nullptr);
+  try {
+    std::filesystem::create_directories(folder);
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      const std::string name = entry.path().filename();
+      if (!name.starts_with(kEventFilePrefix) || !name.ends_with(kEventFileSuffix)) continue;
+      const std::string digits = name.substr(kEventFilePrefix.size(), 10);
+      stamp = std::max<Index>(stamp, std::strtoll(digits.c_str(), nullptr, 10) + 1);
+      cut_event_file(entry.path(), first_step);
+    }
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw RunError("cannot write TensorBoard events to {}: {}", folder, error.code().message());
+  }
+  path_ = fmt::format("{}/{}{:010}{}", folder, kEventFilePrefix, stamp, kEventFileSuffix);
+  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) throw RunError("cannot create {}: {}", path_, std::strerror(errno));
+  append_event(pending_, 0, [&] {
+    constexpr std::string_view kFileVersion = "brain.Event:2";
+    pending_ += kFileVersionField;
+    append_varint(pending_, kFileVersion.size());
+    pending_ += kFileVersion;
+  });
+}
+
+TensorBoardWriter::~TensorBoardWriter() {
+  write_pending();
+  close(descriptor_);
+}
+
+void TensorBoardWriter::add(Index step, std::string_view tag, double value) {
+  append_event(pending_, step, [&] {
+    const Index value_size = 1 + varint_size(tag.size()) + std::ssize(tag) + 1 + 4;
+    pending_ += kSummaryField;
+    append_varint(pending_, 1 + varint_size(value_size) + value_size);
+    pending_ += kFirstField;
+    append_varint(pending_, value_size);
+    pending_ += kFirstField;
+    append_varint(pending_, tag.size());
+    pending_ += tag;
+    pending_ += kSimpleValueField;
+    append_fixed(pending_, static_cast<float>(value));
+  });
+}
+
+void TensorBoardWriter::flush() {
+  if (!write_pending()) throw RunError("cannot write {}: {}", path_, std::strerror(errno));
+}
+
+bool TensorBoardWriter::write_pending() noexcept {
+  while (!pending_.empty()) {
+    const ssize_t written = write(descriptor_, pending_.data(), pending_.size());
+    if (written < 0 && errno != EINTR) return false;
+    pending_.erase(0, std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
+}  // namespace anygrid
