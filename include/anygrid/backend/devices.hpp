@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "anygrid/backend/backend.hpp"
 
@@ -11,6 +12,7 @@ namespace anygrid {
 struct GpuSurvey {
   int count = 0;
   std::string reason;  ///< Why there is none: a build without CUDA, no driver, no device.
+  std::vector<std::string> uuids;  ///< Of each GPU; equal ones mean that ranks share it.
 };
 
 GpuSurvey survey_gpus();

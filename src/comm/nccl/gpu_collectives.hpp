@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "anygrid/backend/backend.hpp"
+#include "anygrid/comm/collectives.hpp"
+#include "anygrid/comm/communicator.hpp"
+
+namespace anygrid {
+
+/// Collectives on the memory of a CUDA back end, which must outlive them: NCCL, or MPI through
+/// pinned host memory if `ranks_share_gpu`, on which all ranks must agree.
+///
+/// Collective over `ranks`, and blocking, so ranks must make their groups in one global order.
+/// The two ranks of a pair are connected at once. In a larger group, the first message between two
+/// ranks blocks until both have started it.
+std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
+                                                  Backend& backend, bool ranks_share_gpu);
+
+}  // namespace anygrid
