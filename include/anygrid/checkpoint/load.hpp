@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "anygrid/backend/backend.hpp"
+#include "anygrid/checkpoint/format.hpp"
+
+namespace anygrid {
+
+class Communicator;
+
+enum class Contents { weights, weights_and_moments };
+
+/// Fills every piece of this rank's DP shards, copies included, from a file that any grid wrote.
+/// Every dataset in the file is checked, loaded or not.
+///
+/// Collective over `world`, whose ranks are those of the layout's grid. All ranks throw alike:
+/// DamageError if the contents are wrong, which leaves `state` partly overwritten.
+void load_checkpoint(const std::string& path, Contents contents, const Layout& layout,
+                     const Communicator& world, Backend& backend, const RankState& state);
+
+/// Checks every value in a file, each rank taking its share. Collective; throws as loading does.
+/// Returns the header.
+CheckpointHeader verify_checkpoint(const std::string& path, const Communicator& world);
+
+}  // namespace anygrid

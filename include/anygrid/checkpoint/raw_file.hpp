@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "anygrid/core/range.hpp"
+
+namespace anygrid {
+
+/// An open regular file, read and written at offsets. Failures are RunErrors that name the file,
+/// the system's reason and what to do.
+class RawFile {
+ public:
+  enum class Mode { read, write, create };
+
+  RawFile(std::string path, Mode mode);
+  RawFile(const RawFile&) = delete;
+  RawFile& operator=(const RawFile&) = delete;
+  ~RawFile();
+
+  const std::string& path() const { return path_; }
+  Index size() const;
+
+  /// Throws DamageError if the file ends first.
+  void read(Index offset, void* data, Index bytes) const;
+
+  /// Also sends long writes on their way to the disk, so that sync() finds little left to do.
+  void write(Index offset, const void* data, Index bytes) const;
+
+  /// Grows the file and claims its blocks, so that later writes cannot run out of space.
+  void reserve(Index bytes) const;
+
+  void resize(Index bytes) const;
+  void sync() const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+};
+
+}  // namespace anygrid
