@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <span>
 
 #include "anygrid/core/tensor.hpp"
@@ -10,11 +11,15 @@ namespace anygrid {
 class Collectives;
 
 /// An operation in flight. Until wait() its tensors may not be written, nor its outputs read.
-/// Dropping it does not wait, so that a rank that fails never blocks on its peers.
+/// Dropping it does not wait, so that a rank that fails never blocks on its peers. An exception
+/// that passes it takes the operation off its tensors, which may then be freed.
 class [[nodiscard]] Pending {
  public:
   Pending() = default;
   Pending(Collectives& owner, std::uint64_t ticket) : owner_(&owner), ticket_(ticket) {}
+  Pending(const Pending&) = default;
+  Pending& operator=(const Pending&) = default;
+  inline ~Pending();
 
   /// Later back-end operations see the result. On a GPU this orders streams and does not block
   /// the host. Does nothing the second time.
@@ -62,7 +67,14 @@ class Collectives {
  private:
   friend class Pending;
   virtual void wait(std::uint64_t ticket) = 0;
+
+  /// Stops using the operation's tensors within a second or so, even if that ruins the group.
+  virtual void abandon(std::uint64_t /*ticket*/) noexcept {}
 };
+
+inline Pending::~Pending() {
+  if (owner_ != nullptr && std::uncaught_exceptions() > 0) owner_->abandon(ticket_);
+}
 
 inline void Pending::wait() {
   if (owner_ != nullptr) owner_->wait(ticket_);

@@ -49,6 +49,7 @@ class Communicator {
 
   /// For messages, such as "the data-parallel group".
   const std::string& name() const { return name_; }
+  void rename(std::string name) { name_ = std::move(name); }
 
   /// Ranks of one colour (0 or more) form a group, in their present order.
   Communicator split(int colour, std::string name = "a group of ranks") const;
@@ -145,6 +146,7 @@ class Communicator {
   int size_ = 1;
   std::string name_;
   JobState* job_ = nullptr;
+  mutable std::vector<MPI_Request> requests_;  ///< Kept so that exchanges need not allocate.
 };
 
 /// Applies the stall timeout to whatever else blocks on other ranks while it lives, such as a

@@ -1,0 +1,133 @@
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "anygrid/comm/communicator.hpp"
+#include "job_state.hpp"
+
+namespace anygrid {
+namespace {
+
+bool is_set(const char* variable) {
+  return std::getenv(variable) != nullptr;
+}
+
+long number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? 0 : std::strtol(text, nullptr, 10);
+}
+
+/// Settings for MPI_Init that the user has not made. Child processes do not inherit them.
+class DefaultSettings {
+ public:
+  DefaultSettings() = default;
+  DefaultSettings(const DefaultSettings&) = delete;
+  DefaultSettings& operator=(const DefaultSettings&) = delete;
+  ~DefaultSettings() {
+    for (const char* variable : made_) unsetenv(variable);
+  }
+
+  void set(const char* variable, const char* value) {
+    if (is_set(variable)) return;
+    setenv(variable, value, 0);
+    made_.push_back(variable);
+  }
+
+ private:
+  std::vector<const char*> made_;
+};
+
+struct Launcher {
+  const char* mark;  ///< A variable that only this launcher sets.
+  const char* size;
+  const char* rank;
+  const char* name;
+  const char* remedy;
+};
+
+// The innermost comes first: under SLURM, mpirun's daemons are themselves tasks of an srun.
+constexpr const char* kUseOwnMpirun = "Use the mpirun of the MPI that anygrid was built with";
+constexpr std::array kLaunchers = {
+    Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "mpirun",
+             kUseOwnMpirun},
+    Launcher{"TORCHELASTIC_RUN_ID", "WORLD_SIZE", "RANK", "torchrun", kUseOwnMpirun},
+    Launcher{"MPI_LOCALNRANKS", "PMI_SIZE", "PMI_RANK", "mpiexec", kUseOwnMpirun},
+    Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "srun",
+             "Use srun --mpi=pmix, or mpirun in place of srun"},
+    Launcher{"PMI_SIZE", "PMI_SIZE", "PMI_RANK", "the launcher", kUseOwnMpirun}};
+
+/// Call it in a process that is the only rank of its job.
+void refuse_lone_ranks() {
+  const auto* launcher = std::find_if(kLaunchers.begin(), kLaunchers.end(),
+                                      [](const Launcher& known) { return is_set(known.mark); });
+  if (launcher == kLaunchers.end() || number_in(launcher->size) <= 1) return;
+  if (number_in(launcher->rank) > 0) {
+    // The first process speaks for all, and needs time before the launcher ends it.
+    nap(1);
+    std::_Exit(static_cast<int>(ExitStatus::bad_input));
+  }
+  throw InputError(
+      "{} started {} lone ranks in place of one job ({}={}, but MPI does not connect them), and "
+      "each would do all the work. {}.",
+      launcher->name, number_in(launcher->size), launcher->size, number_in(launcher->size),
+      launcher->remedy);
+}
+
+/// Whether a launcher offers to connect this process to others.
+bool has_process_manager() {
+#ifdef OPEN_MPI
+  return is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMIX_RANK") || is_set("PMI_RANK") ||
+         is_set("ALPS_APP_PE") || is_set("FLUX_JOB_ID");
+#else
+  return true;
+#endif
+}
+
+void start_mpi() {
+  DefaultSettings settings;
+  // Open MPI yields by itself only where it knows that ranks outnumber cores.
+  settings.set("OMPI_MCA_mpi_yield_when_idle", "1");
+  // A single rank needs no daemon, no ssh and no network.
+  settings.set("OMPI_MCA_ess_singleton_isolated", "1");
+  if (!has_process_manager()) {
+    refuse_lone_ranks();
+    settings.set("OMPI_MCA_pml", "ob1");
+    settings.set("OMPI_MCA_btl", "self");
+    if (is_set("SLURM_STEP_ID")) settings.set("OMPI_MCA_schizo", "^slurm");
+  }
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (size == 1) refuse_lone_ranks();
+  if (provided < MPI_THREAD_MULTIPLE) {
+    throw RunError("this MPI library lacks MPI_THREAD_MULTIPLE. Build with one that has it.");
+  }
+}
+
+}  // namespace
+
+MpiRuntime::MpiRuntime() {
+  start_mpi();
+  job_ = std::make_unique<JobState>();
+  MPI_Comm all = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &all);
+  world_.reset(new Communicator(all, "the whole job", *job_));
+}
+
+MpiRuntime::~MpiRuntime() {
+  if (std::uncaught_exceptions() > 0) return;
+  world_->barrier();  // Unlike MPI_Finalize, this wait has the stall timeout.
+  world_.reset();
+  job_.reset();
+  MPI_Finalize();
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  if (gethostname(name.data(), name.size() - 1) != 0) return "an unnamed host";
+  return name.data();
+}
+
+}  // namespace anygrid
