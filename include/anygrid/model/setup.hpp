@@ -1,0 +1,66 @@
+#pragma once
+
+#include "anygrid/backend/backend.hpp"
+#include "anygrid/config/config.hpp"
+#include "anygrid/layout/layout.hpp"
+
+namespace anygrid {
+
+/// How the model runs on one rank. Enough to size every buffer.
+struct ModelSetup {
+  const Layout& layout;
+  GridPoint point;
+  Device device = Device::cpu;
+  DType dtype = DType::f32;
+  Index length = 0;  ///< Of a sequence.
+  Index tokens = 0;  ///< In a full micro-batch.
+  bool exact = false;
+  bool sequence_parallel = false;
+  Recompute recompute = Recompute::none;
+  float z_loss = 0;
+
+  const ModelConfig& model() const { return layout.model(); }
+  Range slices() const { return layout.slices_of(point.tp); }
+
+  /// The rows of the residual stream that this rank keeps: all, or its part of the sequence.
+  Range own_tokens(Index count) const {
+    return sequence_parallel ? Partition{count, layout.grid().tp}[point.tp] : Range{0, count};
+  }
+
+  Index own_rows() const { return own_tokens(tokens).size(); }
+  Index kv_heads(Index slice) const { return share(model().kv_heads, slice).size(); }
+  Index heads(Index slice) const { return kv_heads(slice) * (model().heads / model().kv_heads); }
+  Index intermediate(Index slice) const { return share(model().intermediate, slice).size(); }
+  Range vocabulary(Index slice) const { return share(model().vocabulary, slice); }
+
+  /// A rank's first slice is its widest.
+  StepShape step_shape() const {
+    const Index slice = slices().begin;
+    return {dtype,
+            tokens,
+            length,
+            model().hidden,
+            heads(slice),
+            kv_heads(slice),
+            model().head_dim,
+            intermediate(slice),
+            vocabulary(slice).size()};
+  }
+
+ private:
+  Range share(Index count, Index slice) const { return Partition{count, layout.slices()}[slice]; }
+};
+
+/// The inputs of one pass: T tokens of whole sequences, as [1, T] int32 on the device.
+struct MicroBatch {
+  Index round = 0;
+  Tensor tokens;
+  Tensor labels;
+  Tensor positions;
+  Tensor document_starts;  ///< Empty without document masking.
+  Tensor loss;             ///< [1, 1] float64, to which the last chunk adds the sum over labels.
+
+  Index size() const { return tokens.cols; }
+};
+
+}  // namespace anygrid

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "anygrid/core/arena.hpp"
+#include "anygrid/layout/state.hpp"
+
+namespace anygrid {
+
+/// How one rank keeps its state. Enough to size every buffer.
+struct OptimizerSetup {
+  const Layout& layout;
+  GridPoint point;
+  DType dtype = DType::f32;
+  int zero_stage = 0;
+  bool exact = false;
+
+  /// Whether each micro-batch's gradient goes to its shard's owner at once. Exact mode needs that
+  /// at every ZeRO stage, to add single terms in order.
+  bool scatters_gradients() const { return zero_stage >= 2 || exact; }
+
+  /// The elements that this rank updates.
+  Range updated(const UnitState& unit) const {
+    return zero_stage == 0 ? Range{0, unit.layout.size()} : unit.shard;
+  }
+};
+
+/// Where a step's gradients for one unit are summed.
+struct GradientSum {
+  HeldRange held;
+  Partition shards;
+};
+
+struct OptimizerBuffers {
+  RankState state;
+
+  /// For each entry of `state`, all its weights in the compute type; empty under ZeRO-3. In float32
+  /// they are the master weights themselves.
+  std::vector<Tensor> compute;
+
+  /// For each entry of `state`. In exact mode, a tied head on the embedding's stage has one more.
+  std::vector<GradientSum> sums;
+
+  /// By UnitId, for the units that this stage runs: the index in `state`, and in `sums`.
+  std::vector<Index> state_of;
+  std::vector<Index> sum_of;
+
+  std::array<Tensor, 2> gathered;  ///< ZeRO-3: the unit in use, and the next.
+  std::array<Tensor, 2> scratch;   ///< Scattered gradients: the one being written, and the last.
+  Tensor inbox;                    ///< Exact mode: every replica's term for this rank's shard.
+  Tensor squares;                  ///< The gradient norm's sum, or its bins.
+};
+
+OptimizerBuffers carve_optimizer(Arena& arena, const OptimizerSetup& setup);
+
+}  // namespace anygrid

@@ -1,0 +1,80 @@
+#include "anygrid/optim/buffers.hpp"
+
+#include "anygrid/backend/backend.hpp"
+
+namespace anygrid {
+namespace {
+
+HeldRange hold(Arena& arena, Use use, Range range) {
+  return {range, arena.take(use, DType::f32, 1, range.size())};
+}
+
+GradientSum carve_sum(Arena& arena, const OptimizerSetup& setup, const UnitState& unit) {
+  const Range range =
+      setup.scatters_gradients() ? setup.updated(unit) : Range{0, unit.layout.size()};
+  return {hold(arena, Use::gradients, range), unit.layout.shards};
+}
+
+void carve_unit(OptimizerBuffers& buffers, Arena& arena, const OptimizerSetup& setup, UnitId id) {
+  UnitState unit{.unit = id, .layout = setup.layout.unit(id, setup.point.tp)};
+  unit.shard = unit.layout.shards[setup.point.dp];
+  const Range whole{0, unit.layout.size()};
+  const Range updated = setup.updated(unit);
+  const bool keeps_whole = setup.zero_stage < 3;
+  const bool computes_on_master = setup.dtype == DType::f32;
+  const HeldRange master = computes_on_master
+                               ? hold(arena, Use::weights, keeps_whole ? whole : updated)
+                               : hold(arena, Use::optimizer, updated);
+  unit.slots = {master, hold(arena, Use::optimizer, updated), hold(arena, Use::optimizer, updated)};
+  Tensor compute;
+  if (keeps_whole)
+    compute =
+        computes_on_master ? master.values : arena.take(Use::weights, setup.dtype, 1, whole.size());
+  buffers.state_of[id] = buffers.sum_of[id] = std::ssize(buffers.state);
+  buffers.compute.push_back(compute);
+  buffers.sums.push_back(carve_sum(arena, setup, unit));
+  buffers.state.push_back(std::move(unit));
+}
+
+void carve_transit(OptimizerBuffers& buffers, Arena& arena, const OptimizerSetup& setup) {
+  Index largest = 0;
+  for (const UnitState& unit : buffers.state) largest = std::max(largest, unit.layout.size());
+  const bool alone = setup.layout.grid().dp == 1;
+  if (setup.zero_stage == 3) {
+    for (Tensor& buffer : buffers.gathered)
+      buffer = arena.take(Use::weights, setup.dtype, 1, largest);
+  }
+  if (setup.scatters_gradients()) {
+    buffers.scratch[0] = arena.take(Use::gradients, DType::f32, 1, largest);
+    buffers.scratch[1] =
+        alone ? buffers.scratch[0] : arena.take(Use::gradients, DType::f32, 1, largest);
+  }
+  if (setup.exact && !alone) buffers.inbox = arena.take(Use::communication, DType::f32, 1, largest);
+}
+
+}  // namespace
+
+OptimizerBuffers carve_optimizer(Arena& arena, const OptimizerSetup& setup) {
+  const Layout& layout = setup.layout;
+  OptimizerBuffers buffers;
+  buffers.state_of.assign(layout.table().unit_count(), -1);
+  buffers.sum_of = buffers.state_of;
+  for (const UnitId unit : layout.stored_units(setup.point.pp))
+    carve_unit(buffers, arena, setup, unit);
+
+  const UnitId head = layout.table().head_unit();
+  if (layout.storage_of(head) != head) {
+    buffers.state_of[head] = buffers.sum_of[head] = buffers.state_of[layout.storage_of(head)];
+    // Across a pipeline the two uses are summed apart and added once; exact mode must do the same.
+    if (setup.exact) {
+      buffers.sum_of[head] = std::ssize(buffers.sums);
+      buffers.sums.push_back(carve_sum(arena, setup, buffers.state[buffers.state_of[head]]));
+    }
+  }
+  carve_transit(buffers, arena, setup);
+  buffers.squares = setup.exact ? arena.take(Use::scratch, DType::u64, 1, kSquareBins)
+                                : arena.take(Use::scratch, DType::f64, 1, 1);
+  return buffers;
+}
+
+}  // namespace anygrid
