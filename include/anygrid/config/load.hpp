@@ -28,10 +28,13 @@ struct ParsedConfig {
 };
 
 /// nanotron's YAML, then each `key.path=YAML_VALUE` of `overrides`, as one validated Config. Bad
-/// input is never thrown: all of it is added to `findings`. `lookup` is called at most once, for
-/// `init_method.path`; nothing else touches the file system.
+/// input is never thrown: all of it is added to `findings`. Only `lookup` touches the file system:
+/// for `init_method.path` and, if that is gone and the sizes are missing, for `checkpoints_path`.
 ParsedConfig parse_config(const ConfigText& file, const std::vector<std::string>& overrides,
                           const ModelLookup& lookup, Findings& findings);
+
+/// A map of `model_config`'s keys alone. Throws one InputError with all problems.
+ModelConfig parse_model_config(const ConfigText& file);
 
 /// The resolved config, as checkpoints store it.
 std::string to_yaml(const Config& config);

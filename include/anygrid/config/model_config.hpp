@@ -40,17 +40,21 @@ struct ModelConfig {
   double rope_theta = 10000;
   RopeScaling rope_scaling;
   Index no_rope_interval = 0;  ///< Every n-th layer has no RoPE; 0 for none.
-  std::vector<Index>
-      windows;  ///< Each layer's sliding window, 0 for none; empty if no layer has one.
+  /// Each layer's sliding window, 0 for none; empty if no layer has one.
+  std::vector<Index> windows;
   std::optional<Index> pad_token;  ///< Its embedding row gets no look-up gradient.
   std::optional<Index> bos_token = 1;
   std::vector<Index> eos_tokens = {2};
   Index max_positions = 2048;
+  std::string tokenizer;  ///< Of a model read from files: where its own tokenizer is, if known.
 
   bool uses_rope(Index layer) const {
     return no_rope_interval == 0 || (layer + 1) % no_rope_interval != 0;
   }
   Index window(Index layer) const { return windows.empty() ? 0 : windows[layer]; }
 };
+
+/// nanotron's name for the parameter that holds the one with this Hugging Face name.
+std::string nanotron_name(const std::string& name);
 
 }  // namespace anygrid

@@ -1,0 +1,122 @@
+// Weight-decay exclusions. They are Python regular expressions, which PCRE2 reads alike.
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "keys.hpp"
+
+namespace anygrid {
+namespace {
+
+/// Matches from the start of a name, like Python's re.match.
+class NamePattern {
+ public:
+  explicit NamePattern(const std::string& pattern) {
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
+                              PCRE2_ANCHORED, &error, &offset, nullptr));
+    if (!code_) {
+      std::array<char, 200> message{};
+      pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(message.data()),
+                              message.size());
+      throw InputError("{} is no regular expression ({}); write .* for any text",
+                       config::excerpt(config::Node::string(pattern)), message.data());
+    }
+    match_.reset(pcre2_match_data_create(1, nullptr));
+  }
+
+  bool matches(const std::string& name) const {
+    const int result = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(name.data()),
+                                   name.size(), 0, 0, match_.get(), nullptr);
+    if (result < PCRE2_ERROR_NOMATCH) throw InputError("a pattern backtracks without end");
+    return result >= 0;
+  }
+
+ private:
+  std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code_{nullptr, pcre2_code_free};
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match_{nullptr,
+                                                                             pcre2_match_data_free};
+};
+
+std::vector<std::string> nanotron_names(const ModelConfig& model) {
+  std::vector<std::string> names = {"model.embed_tokens.weight", "model.norm.weight"};
+  if (!model.tied) names.emplace_back("lm_head.weight");
+  const std::initializer_list<std::pair<const char*, bool>> parameters = {
+      {"input_layernorm.weight", true},
+      {"post_attention_layernorm.weight", true},
+      {"self_attn.q_proj.weight", true},
+      {"self_attn.o_proj.weight", true},
+      {"mlp.gate_proj.weight", true},
+      {"mlp.down_proj.weight", true},
+      {"self_attn.q_norm.weight", model.qk_norm},
+      {"self_attn.k_norm.weight", model.qk_norm},
+      {"self_attn.q_proj.bias", model.qkv_bias},
+      {"self_attn.o_proj.bias", model.output_bias},
+      {"mlp.gate_proj.bias", model.mlp_bias},
+      {"mlp.down_proj.bias", model.mlp_bias}};
+  for (Index layer = 0; layer < model.layers; ++layer) {
+    for (const auto& [name, present] : parameters) {
+      if (present) names.push_back(fmt::format("model.layers.{}.{}", layer, name));
+    }
+  }
+  std::transform(names.begin(), names.end(), names.begin(), nanotron_name);
+  return names;
+}
+
+}  // namespace
+
+std::string nanotron_name(const std::string& name) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kRenamed = {{
+      {"model.embed_tokens.", "model.token_position_embeddings.pp_block.token_embedding."},
+      {"model.norm.", "model.final_layer_norm.pp_block."},
+      {"lm_head.", "model.lm_head.pp_block."},
+      {"model.layers.", "model.decoder."},
+      {".input_layernorm.", ".pp_block.input_layernorm."},
+      {".post_attention_layernorm.", ".pp_block.post_attention_layernorm."},
+      {".self_attn.", ".pp_block.attn."},
+      {".mlp.", ".pp_block.mlp."},
+      {".q_proj.", ".qkv_proj."},
+      {".k_proj.", ".qkv_proj."},
+      {".v_proj.", ".qkv_proj."},
+      {".gate_proj.", ".gate_up_proj."},
+      {".up_proj.", ".gate_up_proj."},
+  }};
+  std::string renamed = name;
+  for (const auto& [ours, theirs] : kRenamed) {
+    const std::size_t at = renamed.find(ours);
+    if (at != std::string::npos) renamed.replace(at, ours.size(), theirs);
+  }
+  return renamed;
+}
+
+bool OptimizerConfig::decays(const std::string& name) const {
+  const std::string theirs = nanotron_name(name);
+  return std::none_of(decay_exclusions.begin(), decay_exclusions.end(),
+                      [&](const std::string& text) { return NamePattern(text).matches(theirs); });
+}
+
+std::string config::to_decay_pattern(const Node& node) {
+  std::string pattern = to_text(node);
+  if (pattern.empty()) throw InputError("a pattern must not be empty; .* matches every name");
+  NamePattern(pattern).matches(nanotron_name("model.embed_tokens.weight"));
+  return pattern;
+}
+
+std::vector<std::string> config::idle_decay_patterns(const OptimizerConfig& optimizer,
+                                                     const ModelConfig& model) {
+  if (optimizer.decay_exclusions.empty()) return {};
+  const std::vector<std::string> names = nanotron_names(model);
+  std::vector<std::string> idle;
+  for (const std::string& text : optimizer.decay_exclusions) {
+    const NamePattern pattern(text);
+    const auto matches = [&](const std::string& name) { return pattern.matches(name); };
+    if (std::count_if(names.begin(), names.end(), matches) == 0) idle.push_back(text);
+  }
+  return idle;
+}
+
+}  // namespace anygrid

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "section.hpp"
+
+/// The table of keys, in three parts: the run, its model and its data.
+namespace anygrid::config {
+
+inline const std::string kModelPrefix = "model.model_config.";
+inline const std::string kRatePrefix = "optimizer.learning_rate_scheduler.";
+
+Keys run_keys(Config& config);
+
+/// Every key once, by its full name, with its default in `fallback` and no field.
+Keys all_keys();
+
+/// The keys of `model_config` with their defaults, for all_keys.
+Keys described_model_keys();
+
+/// Those of `data`, of a dataset and of a data stage, likewise.
+Keys described_data_keys();
+
+/// A table's keys under a prefix, with their defaults written out and their fields dropped.
+Keys described(Keys keys, const std::string& prefix);
+
+struct ModelHints {
+  std::optional<ModelConfig> weights;  ///< The architecture at init_method.path.
+  std::optional<Index> vocabulary;     ///< What the data implies.
+  Index sequence_length = 0;
+};
+
+/// Reads `model_config`, which may be null, into `config.model` and `config.loss`. Returns whether
+/// the architecture is sound.
+bool read_model(Source& source, const std::string& prefix, const Node* node,
+                const ModelHints& hints, Config& config);
+
+/// Whether `model_config` gives every size.
+bool has_model_sizes(const Node* node);
+
+Node write_model(const ModelConfig& model, const LossConfig& loss);
+
+/// What datasets say about the tokenizer that made them.
+struct DataHints {
+  std::string tokenizer;
+  std::optional<Index> vocabulary;
+  bool without_positions = false;
+};
+
+/// Reads `data` or `data_stages`, and `validation.dataset`.
+DataHints read_data(Source& source, Section& run, Config& config);
+
+Node write_stages(const std::vector<DataStage>& stages);
+Node write_dataset(const DatasetConfig& dataset);
+
+/// Compiles a pattern of weight_decay_exclude_named_params, or throws.
+std::string to_decay_pattern(const Node& node);
+
+/// The patterns that exclude no parameter of this model.
+std::vector<std::string> idle_decay_patterns(const OptimizerConfig& optimizer,
+                                             const ModelConfig& model);
+
+}  // namespace anygrid::config

@@ -1,0 +1,237 @@
+#include "anygrid/config/load.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "anygrid/core/text.hpp"
+#include "keys.hpp"
+
+namespace anygrid {
+namespace config {
+namespace {
+
+void resolve_batch(Section& run, Config& config) {
+  TokensConfig& tokens = config.tokens;
+  run.require("tokens.sequence_length", "the number of tokens in a sample");
+  run.require("tokens.train_steps", "the number of steps to train for");
+  run.require("tokens.micro_batch_size", "the number of samples that a replica computes at once");
+  if (!run.has("tokens.global_batch_size_is_explicit")) {
+    tokens.global_batch_given = run.has("tokens.global_batch_size");
+  }
+  const auto product = [](Index a, Index b, Index c) {
+    return static_cast<double>(a) * static_cast<double>(b) * static_cast<double>(c);
+  };
+  const ParallelConfig& grid = config.parallelism;
+  if (!run.has("tokens.global_batch_size")) {
+    const double batch = product(tokens.micro_batch_size, tokens.accumulation, grid.dp);
+    if (batch > kMostInt) {
+      run.problem("tokens.micro_batch_size",
+                  "times batch_accumulation_per_replica and dp, it must be below 2^31");
+    }
+    tokens.global_batch_size = static_cast<Index>(std::min<double>(batch, kMostInt));
+  }
+  if (tokens.micro_batch_size * tokens.sequence_length > kMostInt) {
+    run.problem("tokens.micro_batch_size", "times sequence_length, it must be below 2^31");
+  }
+  if (product(tokens.train_steps, tokens.global_batch_size, tokens.sequence_length) > 0x1p61) {
+    run.problem("tokens.train_steps", "the run would take more than 2^61 tokens");
+  }
+  if (product(grid.tp, grid.pp, grid.virtual_stages) > kMostInt) {
+    run.problem("parallelism.tp", "times pp and pp_virtual_stages, it must be below 2^31");
+  }
+}
+
+void resolve_rate(Section& run, Config& config) {
+  RateSchedule& rate = config.optimizer.rate;
+  const Index steps = config.tokens.train_steps;
+  if (!run.has(kRatePrefix + "min_decay_lr")) rate.minimum = rate.peak;
+  if (!run.has(kRatePrefix + "lr_decay_starting_step")) rate.decay_start = rate.warmup_steps;
+  if (!run.has(kRatePrefix + "lr_decay_steps")) {
+    rate.decay_steps = std::max<Index>(steps - rate.warmup_steps, 0);
+    if (rate.decay_start > rate.warmup_steps && rate.minimum != rate.peak) {
+      run.note(kRatePrefix + "lr_decay_steps",
+               fmt::format("not given, so {} as in nanotron, which outlasts the run; {} would end "
+                           "with it",
+                           rate.decay_steps, std::max<Index>(steps - rate.decay_start, 0)));
+    }
+  }
+  if (run.failed(kRatePrefix)) return;
+  if (run.has(kRatePrefix + "lr_decay_style") && !run.has(kRatePrefix + "min_decay_lr")) {
+    run.note(kRatePrefix + "min_decay_lr", "not given, so the rate never falls from its peak");
+  }
+  if (rate.minimum > rate.peak) {
+    run.warn(kRatePrefix + "min_decay_lr", "it is above learning_rate, so the rate will rise");
+  }
+}
+
+/// The architecture at init_method.path. A run that has begun no longer needs that path, so if it
+/// is gone, either the config or the run's own checkpoints describe the model.
+std::optional<ModelConfig> look_up_model(Section& run, const Config& config,
+                                         const ModelLookup& lookup) {
+  if (config.init.path.empty() || !lookup) return std::nullopt;
+  std::optional<ModelConfig> model;
+  Findings attempts;
+  if (attempts.attempt([&] { model = lookup(config.init.path); })) return model;
+  if (has_model_sizes(run.node("model.model_config"))) return std::nullopt;
+  if (attempts.attempt([&] { model = lookup(config.checkpoints.path); })) return model;
+  run.problem("model.init_method.path", attempts.problems.front());
+  return std::nullopt;
+}
+
+void resolve_tokenizer(Config& config, const DataHints& data, const ModelHints& model) {
+  if (config.tokenizer.empty()) config.tokenizer = data.tokenizer;
+  if (config.tokenizer.empty() && model.weights) config.tokenizer = model.weights->tokenizer;
+  const auto is_text = [](const DatasetConfig& set) {
+    return set.kind == DatasetConfig::Kind::text;
+  };
+  const bool reads_text = (config.validation && is_text(*config.validation)) ||
+                          std::any_of(config.stages.begin(), config.stages.end(),
+                                      [&](const DataStage& one) { return is_text(one.dataset); });
+  if (config.tokenizer.empty() && reads_text) config.tokenizer = "bytes";
+}
+
+void check_paths(Section& run, const Config& config) {
+  const std::string& folder = config.checkpoints.path;
+  if (folder.empty() || folder.find("://") != std::string::npos) {
+    run.problem("checkpoints.checkpoints_path",
+                "give a folder on a file system that all ranks see");
+  }
+  if (folder.starts_with('$')) {
+    run.warn("checkpoints.checkpoints_path",
+             "variables are not expanded in a config; let the shell do it, with --set");
+  }
+}
+
+void check_validation(Section& run, Config& config) {
+  if (run.has("validation.dataset")) return;
+  if (config.tokens.validation_interval > 0) {
+    run.note("tokens.val_check_interval",
+             "there is no validation.dataset, so nothing is validated");
+  }
+  config.tokens.validation_interval = 0;
+}
+
+void check_against_model(Section& run, const Config& config, const DataHints& data) {
+  const ModelConfig& model = config.model;
+  if (config.tokens.sequence_length > model.max_positions && model.max_positions > 0) {
+    run.warn("tokens.sequence_length",
+             fmt::format("{} exceeds the model's max_position_embeddings, {}",
+                         config.tokens.sequence_length, model.max_positions));
+  }
+  if (data.vocabulary > model.vocabulary) {
+    run.warn(kModelPrefix + "vocab_size", fmt::format("{} is below the dataset's vocab_size, {}",
+                                                      model.vocabulary, *data.vocabulary));
+  }
+  if (data.without_positions && config.loss.document_masking) {
+    run.problem(kModelPrefix + "_use_doc_masking",
+                "a dataset has return_positions: false, which hides its documents; change either");
+  }
+  const std::string key = "optimizer.weight_decay_exclude_named_params";
+  try {
+    for (const std::string& pattern : idle_decay_patterns(config.optimizer, model)) {
+      run.warn(key, fmt::format("{} matches no parameter; patterns match from the start of "
+                                "nanotron's names, such as {}",
+                                excerpt(Node::string(pattern)),
+                                nanotron_name("model.layers.0.input_layernorm.weight")));
+    }
+  } catch (const InputError& error) {
+    run.problem(key, error.what());
+  }
+}
+
+void report_ignored(const Section& run, const Source& source) {
+  const auto is_false = [&](const char* key) { return run.has(key) && !to_flag(*run.node(key)); };
+  if (is_false("checkpoints.save_final_state")) {
+    run.note("checkpoints.save_final_state", "the last step is saved all the same");
+  }
+  if (is_false("optimizer.accumulate_grad_in_fp32")) {
+    run.note("optimizer.accumulate_grad_in_fp32",
+             "master weights, gradient sums and moments are float32 all the same");
+  }
+  if (run.has("lighteval")) run.warn("lighteval", "ignored: no benchmark will be evaluated");
+  if (run.has("s3_upload")) run.warn("s3_upload", "ignored: no checkpoint will be uploaded");
+  if (source.ignored.empty()) return;
+  source.findings.notes.push_back("ignored keys: " +
+                                  join({source.ignored.begin(), source.ignored.end()}, ", "));
+}
+
+/// Returns whether the sizes are known.
+bool read_run(Source& source, const Node& root, const ModelLookup& lookup, Config& config) {
+  Section run(source, "", run_keys(config), &root);
+  resolve_batch(run, config);
+  resolve_rate(run, config);
+  check_paths(run, config);
+  const DataHints data = read_data(source, run, config);
+  check_validation(run, config);
+
+  ModelHints hints{look_up_model(run, config, lookup), data.vocabulary,
+                   config.tokens.sequence_length};
+  resolve_tokenizer(config, data, hints);
+  if (config.tokenizer == "bytes" && !hints.vocabulary) hints.vocabulary = 256;
+  const Node* model = run.node("model.model_config");
+  if (!hints.weights && !run.failed("model.init_method.path")) {
+    run.require("model.model_config", "the model's sizes, or model.init_method.path");
+  }
+  const bool model_known =
+      (hints.weights || has_model_sizes(model) ||
+       !(run.failed("model.init_method.path") || run.failed("model.model_config"))) &&
+      read_model(source, kModelPrefix, model, hints, config);
+  if (model_known) check_against_model(run, config, data);
+  report_ignored(run, source);
+
+  const auto sizing = {"tokens.", "parallelism.tp", "parallelism.pp", "parallelism.dp"};
+  return model_known && std::none_of(sizing.begin(), sizing.end(),
+                                     [&](const char* key) { return run.failed(key); });
+}
+
+}  // namespace
+}  // namespace config
+
+ConfigText read_config_file(const std::string& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  std::string text(config::kMostBytes + 1, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    throw InputError("cannot read the config {}: {}", path, std::strerror(errno));
+  }
+  if (std::ssize(text) > config::kMostBytes) {
+    throw InputError("{} is larger than the limit of {} for a config", path,
+                     format_bytes(config::kMostBytes));
+  }
+  return {path, text};
+}
+
+ParsedConfig parse_config(const ConfigText& file, const std::vector<std::string>& overrides,
+                          const ModelLookup& lookup, Findings& findings) {
+  ParsedConfig parsed;
+  config::Node root;
+  if (!findings.attempt([&] { root = config::parse_yaml(file, findings); })) return parsed;
+  if (root.is_null() || root.is_map()) {
+    for (const std::string& assignment : overrides) {
+      findings.attempt([&] { config::apply_override(root, assignment); });
+    }
+  }
+  if (root.is_null()) {
+    findings.problems.push_back(file.name + " is empty; start from a copy of input/tiny.yaml");
+    return parsed;
+  }
+  config::Source source{file.name, findings};
+  parsed.sizes_known = config::read_run(source, root, lookup, parsed.config);
+  return parsed;
+}
+
+ModelConfig parse_model_config(const ConfigText& file) {
+  Findings findings;
+  config::Source source{.name = file.name, .findings = findings, .has_lines = false};
+  const config::Node root = config::parse_yaml(file, findings);
+  Config config;
+  config::read_model(source, "", &root, {}, config);
+  findings.throw_problems();
+  return config.model;
+}
+
+}  // namespace anygrid
