@@ -47,12 +47,16 @@ class StopWatcher {
   /// For the start-up summary, such as "2 h 00 min, from SLURM"; empty without a limit.
   std::string describe_time_limit() const;
 
+  /// Empty unless this is a SLURM job whose end is unknown.
+  const std::string& warning() const { return warning_; }
+
  private:
   const Communicator& world_;
   Stopwatch since_launch_;
   std::string kill_switch_;
   std::optional<double> limit_;
   bool limit_from_slurm_ = false;
+  std::string warning_;
 };
 
 }  // namespace anygrid

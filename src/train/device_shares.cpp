@@ -1,0 +1,109 @@
+#include "device_shares.hpp"
+
+#include <fmt/core.h>
+#include <omp.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <fstream>
+#include <map>
+
+namespace anygrid {
+namespace {
+
+void add_core_of(int cpu, CoreSet& cores) {
+  int first = 0;
+  std::ifstream siblings(
+      fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+  cores.set(static_cast<std::size_t>(siblings >> first ? first : cpu) % cores.size());
+}
+
+CoreSet cores_of_process(pid_t process) {
+  std::array<cpu_set_t, CoreSet().size() / CPU_SETSIZE> mask{};
+  CoreSet cores;
+  if (sched_getaffinity(process, sizeof(mask), mask.data()) != 0) return cores;
+  for (int cpu = 0; cpu < static_cast<int>(cores.size()); ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof(mask), mask.data())) add_core_of(cpu, cores);
+  }
+  return cores;
+}
+
+/// Of one control group's folder, in version 2 or 1. "max" and -1 mean no limit.
+double quota_in(const std::string& folder) {
+  double allowed = 0;
+  double period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> allowed >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> allowed;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return allowed > 0 && period > 0 ? allowed / period : INFINITY;
+}
+
+}  // namespace
+
+CoreSet own_cores() {
+  CoreSet cores = cores_of_process(0);
+  // With OMP_PROC_BIND this thread is already tied to one place, but OpenMP remembers the others.
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (const int cpu : cpus) add_core_of(cpu, cores);
+  }
+  return cores;
+}
+
+CoreSet launcher_cores() {
+  return cores_of_process(getppid());
+}
+
+std::optional<double> cpu_quota(const std::string& root) {
+  double quota = INFINITY;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    const bool has_cpu = ("," + controllers + ",").find(",cpu,") != std::string::npos;
+    if (!controllers.empty() && !has_cpu) continue;
+    // A limit anywhere above applies too, and a container sees its own group at the top.
+    for (path += '/'; path.find('/') != std::string::npos;) {
+      path.resize(path.rfind('/'));
+      quota = std::min(quota, quota_in(root + "/sys/fs/cgroup/" + controllers + path));
+    }
+  }
+  return std::isinf(quota) ? std::nullopt : std::optional(quota);
+}
+
+int share_of_cores(const std::vector<CoreSet>& cores_by_rank, int rank,
+                   std::optional<double> quota) {
+  const CoreSet& own = cores_by_rank[rank];
+  double share = 0;
+  for (std::size_t core = 0; core < own.size(); ++core) {
+    if (!own[core]) continue;
+    const auto users = std::count_if(cores_by_rank.begin(), cores_by_rank.end(),
+                                     [&](const CoreSet& cores) { return cores[core]; });
+    share += 1 / static_cast<double>(users);
+  }
+  if (quota) share = std::min(share, *quota / static_cast<double>(cores_by_rank.size()));
+  return std::max(1, static_cast<int>(share + 1e-6));
+}
+
+std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank) {
+  std::map<std::string, int> users;
+  std::vector<int> choices;
+  for (const std::vector<std::string>& visible : visible_by_rank) {
+    const auto choice = std::min_element(visible.begin(), visible.end(), [&](auto& a, auto& b) {
+      const int users_of_a = users[a];
+      return users_of_a < users[b];
+    });
+    ++users[*choice];
+    choices.push_back(static_cast<int>(choice - visible.begin()));
+  }
+  return choices;
+}
+
+}  // namespace anygrid

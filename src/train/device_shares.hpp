@@ -1,0 +1,33 @@
+#pragma once
+
+#include <bitset>
+#include <optional>
+#include <string>
+#include <vector>
+
+/// How the ranks of one node divide its cores and GPUs.
+namespace anygrid {
+
+/// Physical cores, each under the number of its first hardware thread. A second thread on a core
+/// only competes for the same arithmetic units.
+using CoreSet = std::bitset<4096>;
+
+/// Where this process may run.
+CoreSet own_cores();
+
+/// Where its parent may, which under mpirun is all that the job was given.
+CoreSet launcher_cores();
+
+/// The cores' worth of time that this process's control groups allow, if they set a limit.
+/// `root` is where /proc and /sys are found.
+std::optional<double> cpu_quota(const std::string& root = "");
+
+/// A rank gets an equal part of each core that it may use, and at least one thread.
+int share_of_cores(const std::vector<CoreSet>& cores_by_rank, int rank,
+                   std::optional<double> quota);
+
+/// Each rank in turn takes the least used of the GPUs that it sees, which are known by their UUIDs.
+/// Returns each rank's index into its own list.
+std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank);
+
+}  // namespace anygrid

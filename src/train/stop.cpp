@@ -1,0 +1,145 @@
+#include "anygrid/train/stop.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/text.hpp"
+
+namespace anygrid {
+namespace {
+
+// Starting and ending the processes takes time that the ranks cannot see. Under SLURM the job script
+// must also get to requeue the job.
+constexpr double kExitSeconds = 1;
+constexpr double kSlurmExitSeconds = 10;
+
+// SLURM ends a job without a limit after a year.
+constexpr double kSlurmUnlimitedSeconds = 364.0 * 24 * 3600;
+
+// A handler can reach nothing but a global.
+std::atomic<int> caught_signal = 0;
+
+const char* name_of_signal(int number) {
+  if (number == SIGUSR1) return "SIGUSR1";
+  return number == SIGUSR2 ? "SIGUSR2" : "SIGTERM";
+}
+
+/// Why one rank wants to stop, as a number whose maximum over ranks picks the reason that counts.
+struct Vote {
+  StopReason reason = StopReason::none;
+  int rank = 0;
+  int signal = 0;
+
+  Index packed() const { return static_cast<Index>(reason) << 40 | Index{rank} << 8 | signal; }
+
+  static Vote unpack(Index bits) {
+    return {static_cast<StopReason>(bits >> 40), static_cast<int>(bits >> 8 & 0x7fffffff),
+            static_cast<int>(bits & 0xff)};
+  }
+};
+
+long long positive_number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? 0 : std::max(0LL, std::strtoll(text, nullptr, 10));
+}
+
+/// In seconds since 1970; infinite if the job has no limit, and nothing if squeue does not answer.
+std::optional<double> ask_squeue(long long job) {
+  const std::string command = fmt::format(
+      "SLURM_TIME_FORMAT=%s timeout 20 squeue --noheader --jobs={} --format='%A %e' 2>/dev/null",
+      job);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
+  std::array<char, 128> line{};
+  // The number of a job array's last task lists the whole array.
+  while (output && std::fgets(line.data(), line.size(), output.get()) != nullptr) {
+    char* rest = nullptr;
+    if (std::strtoll(line.data(), &rest, 10) != job) continue;
+    const auto end = static_cast<double>(std::strtoll(rest, nullptr, 10));
+    return end > 0 ? end : INFINITY;
+  }
+  return std::nullopt;
+}
+
+/// Infinite outside SLURM or without a limit, and NaN if it cannot be found out.
+double seconds_left_in_slurm_job() {
+  const long long job = positive_number_in("SLURM_JOB_ID");
+  const auto given = static_cast<double>(positive_number_in("SLURM_JOB_END_TIME"));
+  const auto now = [] { return static_cast<double>(std::time(nullptr)); };
+  if (job == 0 && given == 0) return INFINITY;
+  // The variable stays as it was when a job is extended.
+  const std::optional<double> end = given > now() || job == 0 ? given : ask_squeue(job);
+  if (!end || *end < now()) return NAN;
+  return *end - now() > kSlurmUnlimitedSeconds ? INFINITY : *end - now();
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int number) { caught_signal = number; };
+  action.sa_flags = SA_RESTART;
+  for (const int number : {SIGUSR1, SIGUSR2, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+StopWatcher::StopWatcher(const GeneralConfig& config, const Communicator& world,
+                         Stopwatch since_launch)
+    : world_(world),
+      since_launch_(since_launch),
+      kill_switch_(config.kill_switch_path),
+      limit_(config.time_limit_seconds) {
+  catch_stop_signals();
+  double left = world.rank() == 0 ? seconds_left_in_slurm_job() : 0;
+  world.broadcast(std::span(&left, 1));
+  const double slurm_limit = since_launch_.seconds() + left;
+  if (slurm_limit < limit_.value_or(INFINITY)) {
+    limit_ = slurm_limit;
+    limit_from_slurm_ = true;
+  }
+  if (std::isnan(left) && !limit_) {
+    warning_ =
+        "cannot tell when this SLURM job ends, from SLURM_JOB_END_TIME or from squeue, so it may "
+        "be killed between two checkpoints. Set general.time_limit_seconds.";
+  }
+}
+
+Stop StopWatcher::check(double longest_step_seconds, double save_seconds) const {
+  Vote vote{StopReason::none, world_.rank(), caught_signal};
+  if (limit_) {
+    const double exit = std::min(limit_from_slurm_ ? kSlurmExitSeconds : kExitSeconds, *limit_ / 8);
+    const double needed = longest_step_seconds + 2 * save_seconds + exit;
+    if (since_launch_.seconds() + needed >= *limit_) vote.reason = StopReason::time_limit;
+  }
+  if (vote.signal != 0) vote.reason = StopReason::signal;
+  if (world_.rank() == 0 && !kill_switch_.empty() && access(kill_switch_.c_str(), F_OK) == 0) {
+    vote.reason = StopReason::kill_switch;
+  }
+
+  vote = Vote::unpack(world_.reduced(vote.packed(), Reduce::max));
+  switch (vote.reason) {
+    case StopReason::time_limit:
+      return {vote.reason, fmt::format("the time limit ({}) is near", describe_time_limit())};
+    case StopReason::signal:
+      return {vote.reason,
+              fmt::format("rank {} received {}", vote.rank, name_of_signal(vote.signal))};
+    case StopReason::kill_switch:
+      return {vote.reason, fmt::format("the kill switch {} exists", shell_quote(kill_switch_))};
+    case StopReason::none:
+      break;
+  }
+  return {};
+}
+
+std::string StopWatcher::describe_time_limit() const {
+  if (!limit_) return "";
+  return fmt::format("{}, from {}", format_duration(*limit_),
+                     limit_from_slurm_ ? "SLURM" : "general.time_limit_seconds");
+}
+
+}  // namespace anygrid
