@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "anygrid/core/random.hpp"
+#include "anygrid/data/sample.hpp"
+#include "files.hpp"
+#include "token_files.hpp"
+
+namespace anygrid {
+
+struct SampleRules {
+  Index length = 0;
+  Index vocabulary = 0;
+  bool masking = false;
+  /// Text is one stream, and its samples cross files. Token files each drop their tail.
+  bool joined = false;
+  std::vector<Index> end_tokens;  ///< They end a document, as does each end in an index.
+};
+
+/// One dataset's files as a numbered list of samples. Files are mapped when they are first read.
+class Corpus {
+ public:
+  Corpus(std::vector<TokenFile> files, SampleRules rules, Index max_mapped_files);
+
+  Index samples() const { return first_sample_.back(); }
+  Index tokens() const { return first_token_.back(); }
+  void read(Index sample, Sample out) const;
+
+  /// Maps the first few files, so that a rank that cannot see them fails before any work.
+  void map_some() const;
+
+  /// One of `parts` shares, which sum to a hash of the contents that ignores names and places. It
+  /// reads and checks every token of a small corpus, and evenly spaced windows of a large one.
+  std::uint64_t fingerprint_share(Index part, Index parts) const;
+
+ private:
+  struct Slot {
+    Index file = -1;
+    Mapping tokens;
+    Mapping index;
+  };
+
+  const Slot& mapped(Index file) const;
+  Index stride(const TokenFile& file) const;
+  /// Calls `visit(file, tokens in it)` for each part of a range of all files laid end to end.
+  template <typename Visit>
+  void for_each_part(Range tokens, const Visit& visit) const;
+  void copy(Index first, std::span<std::int32_t> out) const;
+  void mask_documents(Index first, Sample out) const;
+
+  std::vector<TokenFile> files_;
+  std::vector<std::string> index_paths_;
+  SampleRules rules_;
+  std::vector<Index> first_token_;   ///< Of each file, and then the total.
+  std::vector<Index> first_sample_;  ///< Likewise, or only 0 and the total if joined.
+  mutable std::vector<Slot> slots_;  ///< File f uses slot f mod their number.
+};
+
+/// Sample `sample` of `dataset: null`.
+void read_random_sample(std::uint64_t seed, Index sample, Index vocabulary, Sample out);
+
+}  // namespace anygrid

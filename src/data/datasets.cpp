@@ -1,0 +1,261 @@
+#include "datasets.hpp"
+
+#include <numeric>
+
+#include "anygrid/core/text.hpp"
+#include "share.hpp"
+#include "text_cache.hpp"
+#include "tokenizer_tables.hpp"
+
+namespace anygrid {
+namespace {
+
+using Kind = DatasetConfig::Kind;
+
+/// Each takes up to two of the 65,530 mappings that Linux allows a process.
+constexpr Index kMaxMappedFiles = 8192;
+
+void keep_leading_tokens(std::vector<TokenFile>& files, Index tokens) {
+  for (TokenFile& file : files) {
+    file.facts.tokens = std::min(file.facts.tokens, tokens);
+    tokens -= file.facts.tokens;
+  }
+}
+
+/// Keeps a share of the documents, as nanotron does, or of the tokens if there is only one.
+void keep_leading_share(std::vector<TokenFile>& files, double share) {
+  const auto documents_in = [](const TokenFile& file) {
+    if (file.facts.format != TokenFile::Format::text) return file.facts.documents;
+    return std::min<Index>(file.facts.tokens, 1);
+  };
+  Index documents = 0;
+  Index tokens = 0;
+  for (const TokenFile& file : files) {
+    documents += documents_in(file);
+    tokens += file.facts.tokens;
+  }
+  if (documents <= 1) return keep_leading_tokens(files, static_cast<Index>(share * tokens));
+  auto wanted = static_cast<Index>(share * documents);
+  for (TokenFile& file : files) {
+    if (wanted == 0) {
+      file.facts.tokens = 0;
+    } else if (wanted < documents_in(file)) {
+      file.facts.tokens = std::clamp<Index>(
+          File(file.index_path()).number_at<Index>(8 * (wanted - 1)), 0, file.facts.tokens);
+    }
+    wanted -= std::min(wanted, documents_in(file));
+  }
+}
+
+/// What opening the datasets of one job shares.
+class DatasetOpener {
+ public:
+  DatasetOpener(const Config& config, const Communicator& world, Console& console, Index datasets)
+      : config_(config), world_(world), console_(console), datasets_(datasets) {}
+
+  /// The first rank finds the files, and every problem that needs no pass over the data.
+  std::vector<DatasetFiles> list(const std::vector<DatasetSpec>& datasets) {
+    const bool has_text = std::any_of(datasets.begin(), datasets.end(), [](const auto& dataset) {
+      return dataset.kind == Kind::text;
+    });
+    std::vector<DatasetFiles> listings(datasets.size());
+    on_first_rank(world_, [&] {
+      Findings findings;
+      for (std::size_t i = 0; i < datasets.size(); ++i) {
+        listings[i] = list_dataset(datasets[i], config_, findings).value_or(DatasetFiles{});
+      }
+      if (has_text) findings.attempt([&] { tokenizer_ = load_text_tokenizer(config_); });
+      if (config_.loss.document_masking) find_eos(findings);
+      drop_repeats(findings);
+      findings.throw_problems();
+      console_.report(findings);
+    });
+    world_.broadcast(std::span(&eos_, 1));
+    world_.agree([&] {
+      if (has_text && !tokenizer_) tokenizer_ = Tokenizer::load(config_.tokenizer);
+    });
+    return listings;
+  }
+
+  OpenDataset open(const DatasetSpec& dataset, DatasetFiles listing) {
+    OpenDataset result{dataset.name()};
+    if (dataset.kind == Kind::random) return result;
+    std::vector<TokenFile> files = std::move(listing.tokens);
+    if (dataset.kind == Kind::text) {
+      files = tokenize_text(dataset, std::move(listing.texts));
+    } else {
+      share_files(files, world_);
+    }
+    const std::uint64_t share = world_.agree([&] {
+      std::vector<Index> ends = end_tokens(result.name, files);
+      result.corpus = std::make_shared<const Corpus>(make_corpus(
+          dataset, std::move(files), config_, ends, ceil_div(kMaxMappedFiles, datasets_)));
+      result.corpus->map_some();
+      return result.corpus->fingerprint_share(world_.rank(), world_.size());
+    });
+    result.fingerprint = world_.reduced(share, Reduce::sum);
+    return result;
+  }
+
+ private:
+  void find_eos(Findings& findings) {
+    if (config_.tokenizer.empty()) return;
+    Findings loading;  // Token files can do without the tokenizer.
+    loading.attempt([&] {
+      eos_ =
+          (tokenizer_ ? *tokenizer_ : Tokenizer::load(config_.tokenizer)).eos().value_or(kNoToken);
+    });
+    for (const std::string& problem : loading.problems) {
+      findings.notes.push_back("document masking does without the tokenizer's EOS: " + problem);
+    }
+  }
+
+  std::vector<Index> end_tokens(const std::string& name,
+                                const std::vector<TokenFile>& files) const {
+    if (!config_.loss.document_masking) return {};
+    if (eos_ != kNoToken) return {eos_};
+    const auto knows_its_documents = [](const TokenFile& file) {
+      return file.facts.documents > 0 || file.facts.tokens == 0 ||
+             file.facts.format == TokenFile::Format::text;
+    };
+    if (std::all_of(files.begin(), files.end(), knows_its_documents)) return {};
+    std::vector<std::string> ids;
+    for (const Index id : config_.model.eos_tokens) ids.push_back(std::to_string(id));
+    console_.say(fmt::format("note: {} has no index, so its documents end at eos_token_id [{}]",
+                             name, join(ids, ", ")));
+    return config_.model.eos_tokens;
+  }
+
+  std::vector<TokenFile> tokenize_text(const DatasetSpec& dataset,
+                                       std::vector<std::vector<TextFile>> texts) {
+    std::vector<TokenFile> files;
+    texts.resize(dataset.paths.size());
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+      share_files(texts[i], world_);
+      const ShardJob job{std::move(texts[i]), *tokenizer_, config_.tokenizer, dataset.text_column};
+      std::vector<TokenFile> part = text_as_tokens(dataset.paths[i], job, world_, console_);
+      if (!dataset.fractions.empty() && dataset.fractions[i] < 1) {
+        world_.agree([&] { keep_leading_share(part, dataset.fractions[i]); });
+      }
+      files.insert(files.end(), part.begin(), part.end());
+    }
+    return files;
+  }
+
+  const Config& config_;
+  const Communicator& world_;
+  Console& console_;
+  Index datasets_;
+  std::optional<Tokenizer> tokenizer_;
+  std::int32_t eos_ = kNoToken;
+};
+
+}  // namespace
+
+std::string DatasetSpec::name() const {
+  return kind == Kind::random ? "random tokens" : join(paths, " + ");
+}
+
+std::vector<BlendMember> blend_of(const DatasetConfig& config) {
+  if (config.kind == Kind::random) return {{}};
+  if (config.kind == Kind::text) {
+    return {{{.kind = Kind::text,
+              .paths = config.paths,
+              .fractions = config.fractions,
+              .text_column = config.text_column}}};
+  }
+  std::vector<double> weights = config.weights;
+  weights.resize(config.paths.size(), 1);
+  const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+  std::vector<BlendMember> members;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i] == 0) continue;
+    DatasetSpec dataset{
+        .kind = Kind::tokens, .paths = {config.paths[i]}, .token_bytes = config.token_bytes};
+    if (!config.max_tokens.empty()) dataset.max_tokens = config.max_tokens[i];
+    members.push_back({std::move(dataset), weights[i] / sum});
+  }
+  return members;
+}
+
+Range steps_of_stage(const Config& config, std::size_t stage) {
+  const Index end = config.tokens.train_steps + 1;
+  const Index next = stage + 1 < config.stages.size() ? config.stages[stage + 1].first_step : end;
+  return intersect({config.stages[stage].first_step, next}, {1, end});
+}
+
+std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Config& config,
+                                         Findings& findings) {
+  DatasetFiles files;
+  bool is_sound = true;
+  for (const std::string& path : dataset.paths) {
+    is_sound &= findings.attempt([&] {
+      if (dataset.kind == Kind::text) return files.texts.push_back(list_text_files(path, findings));
+      files.tokens =
+          list_token_files(path, {dataset.token_bytes, config.model.vocabulary}, findings);
+      if (dataset.max_tokens) keep_leading_tokens(files.tokens, *dataset.max_tokens);
+      if (config.tokens.sequence_length > 0) make_corpus(dataset, files.tokens, config);
+    });
+  }
+  if (!is_sound) return {};
+  return files;
+}
+
+Tokenizer load_text_tokenizer(const Config& config) {
+  Tokenizer tokenizer = Tokenizer::load(config.tokenizer);
+  // Bytes and added tokens may never occur, so they are checked when they are read.
+  const TokenizerTables& tables = tokenizer.tables();
+  const Index vocabulary = config.model.vocabulary;
+  if (!tables.is_bytes && vocabulary > 0 && std::ssize(tables.word_ids) > vocabulary) {
+    throw InputError(
+        "the tokenizer {} has a vocabulary of {} tokens, but vocab_size is {}. Raise vocab_size, "
+        "or use the model's own tokenizer.",
+        config.tokenizer, tokenizer.vocabulary_size(), vocabulary);
+  }
+  return tokenizer;
+}
+
+Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, const Config& config,
+                   std::vector<Index> end_tokens, Index max_mapped_files) {
+  const SampleRules rules{.length = config.tokens.sequence_length,
+                          .vocabulary = config.model.vocabulary,
+                          .masking = config.loss.document_masking,
+                          .joined = dataset.kind == Kind::text,
+                          .end_tokens = std::move(end_tokens)};
+  Corpus corpus(std::move(files), rules, max_mapped_files);
+  if (corpus.samples() == 0) {
+    throw InputError(
+        "the data {} is too short: it has {}, and one sample takes sequence_length + 1 = {}{}. Use "
+        "more data, or a smaller sequence_length.",
+        dataset.name(), plural(corpus.tokens(), "token"), rules.length + 1,
+        rules.joined ? "" : " from one file");
+  }
+  return corpus;
+}
+
+std::vector<OpenDataset> open_datasets(const std::vector<DatasetSpec>& datasets,
+                                       const Config& config, const Communicator& world,
+                                       Console& console) {
+  DatasetOpener opener(config, world, console, std::ssize(datasets));
+  std::vector<DatasetFiles> listings = opener.list(datasets);
+  std::vector<OpenDataset> opened;
+  opened.reserve(datasets.size());
+  for (std::size_t i = 0; i < datasets.size(); ++i) {
+    opened.push_back(opener.open(datasets[i], std::move(listings[i])));
+  }
+  return opened;
+}
+
+void drop_repeats(Findings& findings) {
+  for (auto* lines : {&findings.problems, &findings.warnings, &findings.notes}) {
+    std::vector<std::string> distinct;
+    for (std::string& line : *lines) {
+      if (std::find(distinct.begin(), distinct.end(), line) == distinct.end()) {
+        distinct.push_back(std::move(line));
+      }
+    }
+    *lines = std::move(distinct);
+  }
+}
+
+}  // namespace anygrid

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "anygrid/config/config.hpp"
+#include "anygrid/core/console.hpp"
+#include "anygrid/data/tokenizer.hpp"
+#include "corpus.hpp"
+#include "text_files.hpp"
+
+/// From the config's description of data to files, and on to samples.
+namespace anygrid {
+
+class Communicator;
+
+/// One member of a blend: a folder of token files, all of a stage's text, or random tokens.
+struct DatasetSpec {
+  DatasetConfig::Kind kind = DatasetConfig::Kind::random;
+  std::vector<std::string> paths;
+  std::vector<double> fractions;
+  std::optional<Index> max_tokens;
+  std::optional<int> token_bytes;
+  std::string text_column;
+  bool operator==(const DatasetSpec&) const = default;
+
+  std::string name() const;
+};
+
+struct BlendMember {
+  DatasetSpec dataset;
+  double weight = 1;  ///< Those of a blend sum to 1.
+};
+
+/// Leaves out datasets of weight 0.
+std::vector<BlendMember> blend_of(const DatasetConfig& config);
+
+/// The steps of the run that a stage supplies.
+Range steps_of_stage(const Config& config, std::size_t stage);
+
+struct DatasetFiles {
+  std::vector<TokenFile> tokens;
+  std::vector<std::vector<TextFile>> texts;  ///< For each path.
+};
+
+/// Finds and checks the files; nothing if it has added a problem to `findings`.
+std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Config& config,
+                                         Findings& findings);
+
+/// The tokenizer for text, checked against the model.
+Tokenizer load_text_tokenizer(const Config& config);
+
+/// Throws InputError if the files give no sample.
+Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, const Config& config,
+                   std::vector<Index> end_tokens = {}, Index max_mapped_files = 1);
+
+struct OpenDataset {
+  std::string name;
+  std::shared_ptr<const Corpus> corpus;  ///< Null for random tokens.
+  std::uint64_t fingerprint = 0;
+};
+
+/// Collective. Reports the problems of all datasets together, before it tokenizes any.
+std::vector<OpenDataset> open_datasets(const std::vector<DatasetSpec>& datasets,
+                                       const Config& config, const Communicator& world,
+                                       Console& console);
+
+/// Drops repeated lines, which datasets that appear in several stages cause.
+void drop_repeats(Findings& findings);
+
+}  // namespace anygrid

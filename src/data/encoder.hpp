@@ -1,0 +1,51 @@
+#pragma once
+
+#include "tokenizer_tables.hpp"
+
+namespace anygrid {
+
+/// Turns valid UTF-8 into tokens, without the post-processor's. One for each thread.
+class Encoder {
+ public:
+  /// `expected_bytes` sizes the cache of words. `tables` must outlive the encoder.
+  Encoder(const TokenizerTables& tables, Index expected_bytes);
+
+  void encode(std::string_view text, std::vector<std::int32_t>& out);
+
+  /// A late place in the start of a document, among its last `fresh` bytes or just before, where
+  /// encoding the two sides apart changes no token.
+  std::optional<std::size_t> find_cut(std::string_view text, std::size_t fresh);
+
+ private:
+  struct alignas(64) CachedWord {
+    std::array<std::uint64_t, 3> key{};  ///< The word, zero-padded; the last byte is its length.
+    std::int32_t count = 0;
+    std::array<std::int32_t, 9> tokens{};
+  };
+  struct Symbol {
+    std::int32_t token;
+    std::int32_t previous;
+    std::int32_t next;
+  };
+
+  /// Calls `sink(word, kNoToken)` for each word, and `sink("", id)` for each added token.
+  template <typename Sink>
+  void split(std::string_view text, const Sink& sink);
+  template <typename Sink>
+  void split_from_stage(std::size_t stage, std::string_view text, const Sink& sink);
+
+  void encode_word(std::string_view word, std::vector<std::int32_t>& out);
+  void merge_word(std::string_view word, std::vector<std::int32_t>& out);
+  void offer_merge(std::int32_t left);
+  std::string describe_split(std::string_view text);
+
+  const TokenizerTables& tables_;
+  Matcher matcher_;
+  std::vector<CachedWord> cache_;
+  std::vector<Symbol> symbols_;
+  std::vector<std::uint64_t> queue_;  ///< A heap of (rank, position), lowest first.
+  std::string normalized_;
+  std::string prefixed_;
+};
+
+}  // namespace anygrid

@@ -1,0 +1,281 @@
+#include "files.hpp"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <ctime>
+#include <filesystem>
+#include <utility>
+
+#include "anygrid/core/error.hpp"
+#include "anygrid/core/hash.hpp"
+#include "anygrid/core/text.hpp"
+
+namespace anygrid {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kStagingPrefix = ".anygrid-partial-";
+
+void sync_folder(const std::string& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);  // Some file systems cannot; the files themselves are synced and checked.
+  close(descriptor);
+}
+
+bool changed_since(const fs::path& path, std::time_t time) {
+  struct stat status{};
+  return stat(path.c_str(), &status) != 0 || status.st_mtime >= time;
+}
+
+}  // namespace
+
+File::File(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
+
+// O_NONBLOCK, or opening a pipe would wait for a writer.
+File::File(const std::string& path)
+    : File(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  struct stat status{};
+  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) {
+    const char* reason = std::strerror(errno);
+    throw InputError("cannot open {}: {}", path, reason);
+  }
+  if (!S_ISREG(status.st_mode)) {
+    throw InputError("{} is not a regular file. Save what it gives to a file first.", path);
+  }
+  size_ = status.st_size;
+}
+
+File File::create(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) throw RunError("cannot create {}: {}", path, std::strerror(errno));
+  return {path, descriptor};
+}
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)),
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      size_(other.size_) {}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+Index File::read(Index offset, char* to, Index count) const {
+  Index done = 0;
+  while (done < count) {
+    const Index got = pread(descriptor_, to + done, count - done, offset + done);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) {
+      throw RunError("cannot read {}: {}", path_, std::strerror(errno));
+    }
+    done += std::max<Index>(got, 0);
+  }
+  return done;
+}
+
+std::string File::read(Index offset, Index count) const {
+  std::string bytes(std::clamp<Index>(size_ - offset, 0, count), '\0');
+  bytes.resize(read(offset, bytes.data(), std::ssize(bytes)));
+  return bytes;
+}
+
+void File::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const Index written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) {
+      throw RunError("cannot write {}: {}", path_, std::strerror(errno));
+    }
+    bytes.remove_prefix(std::max<Index>(written, 0));
+  }
+}
+
+void File::sync() {
+  if (fsync(descriptor_) != 0) throw RunError("cannot write {}: {}", path_, std::strerror(errno));
+}
+
+void Mapping::map(const std::string& path, Index size) {
+  unmap();
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) {
+    throw RunError("cannot open {}: {}. Every rank must be able to read the data.", path,
+                   std::strerror(errno));
+  }
+  const Index found = lseek(descriptor, 0, SEEK_END);
+  void* data = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0) : nullptr;
+  const int error = errno;
+  close(descriptor);
+  if (data == MAP_FAILED) throw RunError("cannot map {}: {}", path, std::strerror(error));
+  data_ = static_cast<char*>(data);
+  size_ = size;
+  if (found != size) {
+    throw RunError("{} has {} bytes, but had {} when the job started. Data must not change.", path,
+                   found, size);
+  }
+  // Read-ahead would fetch far more than a shuffled sample.
+  if (size > 0) madvise(data_, size, MADV_RANDOM);
+}
+
+bool Mapping::fetch(Range bytes) const {
+  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ; before Linux 5.14 it gives EINVAL.
+  const Index begin = bytes.begin - bytes.begin % getpagesize();
+  madvise(data_ + begin, bytes.end - begin, MADV_WILLNEED);
+  return madvise(data_ + begin, bytes.end - begin, kPopulateRead) == 0 || errno != EFAULT;
+}
+
+void Mapping::unmap() {
+  if (data_ != nullptr) munmap(data_, size_);
+  data_ = nullptr;
+}
+
+PathKind path_kind(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) {
+    if (errno == ENOENT || errno == ENOTDIR) return PathKind::missing;
+    throw InputError("cannot open {}: {}", path, std::strerror(errno));
+  }
+  if (S_ISDIR(status.st_mode)) return PathKind::folder;
+  return S_ISREG(status.st_mode) ? PathKind::file : PathKind::other;
+}
+
+std::vector<std::string> list_folder(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!base_name(entry->path().native()).starts_with('.')) paths.push_back(entry->path());
+  }
+  if (error) throw InputError("cannot list the folder {}: {}", folder, error.message());
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::vector<std::string> match_pattern(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) == 0) {
+    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  }
+  globfree(&found);
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::string read_text_file(const std::string& path, Index limit) {
+  const File file(path);
+  if (file.size() > limit) {
+    throw InputError("{} has {}, above the limit of {} for such a file. Is it the right one?", path,
+                     format_bytes(file.size()), format_bytes(limit));
+  }
+  std::string text = file.read(0, limit);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
+std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+std::string parent_folder(const std::string& path) {
+  const std::string parent = fs::path(path.substr(0, path.find_last_not_of('/') + 1)).parent_path();
+  return parent.empty() ? "." : parent;
+}
+
+std::string absolute_path(const std::string& path) {
+  std::error_code error;
+  const std::string resolved = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : resolved;
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return {};
+  return value;
+}
+
+std::optional<std::string> make_folders(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) return error.message();
+  if (access(path.c_str(), W_OK) != 0) return std::strerror(errno);
+  return {};
+}
+
+StagingFolder::StagingFolder(const std::string& parent) {
+  // Not mkdtemp, whose folders only their owner may read.
+  std::uint64_t name = combine(std::time(nullptr), getpid());
+  if (std::uint64_t noise = 0; getrandom(&noise, sizeof noise, 0) > 0) name ^= noise;
+  path_ = fmt::format("{}/{}{:016x}", parent, kStagingPrefix, name);
+  if (mkdir(path_.c_str(), 0777) != 0) {
+    throw RunError("cannot write in {}: {}", parent, std::strerror(errno));
+  }
+}
+
+StagingFolder::~StagingFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+bool StagingFolder::rename_to(const std::string& target) {
+  sync_folder(path_);
+  if (rename(path_.c_str(), target.c_str()) != 0) {
+    if (errno == ENOTEMPTY || errno == EEXIST) return false;
+    throw RunError("cannot rename {} to {}: {}", path_, target, std::strerror(errno));
+  }
+  sync_folder(parent_folder(target));
+  return true;
+}
+
+void StagingFolder::move_files_to(const std::string& folder) {
+  const std::vector<std::string> paths = list_folder(path_);
+  const auto target_of = [&](const std::string& path) {
+    return fmt::format("{}/{}", folder, base_name(path));
+  };
+  for (const std::string& path : paths) {
+    if (path_kind(target_of(path)) != PathKind::missing) {
+      throw InputError("{} exists, and is never overwritten. Choose a new folder.",
+                       target_of(path));
+    }
+  }
+  // Backwards, so that each file arrives after those that are named after it and describe it.
+  for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+    if (rename(path->c_str(), target_of(*path).c_str()) != 0) {
+      throw RunError("cannot move {} to {}: {}", *path, folder, std::strerror(errno));
+    }
+  }
+  sync_folder(folder);
+}
+
+void StagingFolder::swallow(const std::string& folder) {
+  if (rename(folder.c_str(), (path_ + "/removed").c_str()) != 0 && errno != ENOENT) {
+    throw RunError("cannot remove {}: {}", folder, std::strerror(errno));
+  }
+}
+
+void StagingFolder::remove_abandoned(const std::string& parent) {
+  const std::time_t yesterday = std::time(nullptr) - 24 * 3600;
+  std::error_code error;
+  for (fs::directory_iterator entry(parent, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!base_name(entry->path().native()).starts_with(kStagingPrefix)) continue;
+    std::error_code ignored;
+    bool in_use = changed_since(entry->path(), yesterday);
+    for (fs::directory_iterator file(entry->path(), ignored); !ignored && file != end;
+         file.increment(ignored)) {
+      in_use = in_use || changed_since(file->path(), yesterday);
+    }
+    if (!in_use) fs::remove_all(entry->path(), ignored);
+  }
+}
+
+}  // namespace anygrid

@@ -1,0 +1,265 @@
+#include "json_scanner.hpp"
+
+#include <cctype>
+#include <tuple>
+#include <utility>
+
+#include "anygrid/core/error.hpp"
+#include "anygrid/core/text.hpp"
+#include "unicode.hpp"
+
+namespace anygrid {
+namespace {
+
+constexpr std::size_t kMaxWordBytes = 64 << 10;  // A key or a number.
+constexpr std::size_t kMaxKeyBytes = 256 << 20;  // All keys of the open objects.
+
+bool is_json_number(std::string_view word) {
+  const auto skip_one_of = [&](std::string_view characters) {
+    const bool found = !word.empty() && characters.find(word[0]) != std::string_view::npos;
+    if (found) word.remove_prefix(1);
+    return found;
+  };
+  const auto skip_digits = [&] {
+    const std::size_t count = std::min(word.find_first_not_of("0123456789"), word.size());
+    word.remove_prefix(count);
+    return count > 0;
+  };
+  skip_one_of("-");
+  if (!skip_one_of("0") && !skip_digits()) return false;
+  if (skip_one_of(".") && !skip_digits()) return false;
+  if (skip_one_of("eE")) {
+    skip_one_of("+-");
+    if (!skip_digits()) return false;
+  }
+  return word.empty();
+}
+
+/// Python writes the last three for floats, so they are common in metadata.
+bool is_json_constant(std::string_view word) {
+  return word == "null" || word == "true" || word == "false" || word == "NaN" ||
+         word == "Infinity" || word == "-Infinity";
+}
+
+/// Bytes before the first quote, backslash or control character.
+std::size_t plain_string_prefix(std::string_view text) {
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  const auto any_below = [](std::uint64_t word, std::uint64_t bound) {
+    return ((word - kOnes * bound) & ~word & (kOnes * 0x80)) != 0;
+  };
+  std::size_t at = 0;
+  for (; at + 8 <= text.size(); at += 8) {
+    const auto word = load<std::uint64_t>(&text[at]);
+    if (any_below(word, ' ') || any_below(word ^ (kOnes * '"'), 1) ||
+        any_below(word ^ (kOnes * '\\'), 1)) {
+      break;
+    }
+  }
+  while (at < text.size() && text[at] != '"' && text[at] != '\\' && (text[at] & 0xff) >= ' ') ++at;
+  return at;
+}
+
+}  // namespace
+
+int JsonScanner::next() {
+  while (true) {
+    const std::string_view rest = text_.peek();
+    if (rest.empty()) return kEnd;
+    const char c = rest[0];
+    const bool is_line_end = c == '\n' || c == '\r';
+    if (c != ' ' && c != '\t' && !(is_line_end && layout_ == Layout::free)) return c & 0xff;
+    text_.skip(1);
+  }
+}
+
+int JsonScanner::take() {
+  const std::string_view rest = text_.peek();
+  if (rest.empty()) return kEnd;
+  text_.skip(1);
+  return rest[0] & 0xff;
+}
+
+void JsonScanner::expect(char wanted) {
+  if (next() != wanted) fail_expecting(fmt::format("`{}`", wanted));
+  text_.skip(1);
+}
+
+void JsonScanner::fail_expecting(std::string_view wanted) {
+  const int c = next();
+  const std::string_view rest = text_.peek();
+  std::string found = json_quote(rest.substr(0, utf8_length(rest)));
+  if (c == kEnd) found = "the end of the file";
+  if (c == '\n' || c == '\r') found = "the end of the line";
+  const char* remedy = layout_ == Layout::free
+                           ? ""
+                           : " JSON Lines has one whole object on each line; `jq -c '.[]'` makes "
+                             "that of an array, and `jq -c .` of indented objects.";
+  text_.fail(fmt::format("invalid JSON: expected {}, but found {}.{}", wanted, found, remedy));
+}
+
+void JsonScanner::descend() {
+  if (++depth_ > kMaxDepth) {
+    text_.fail(fmt::format("JSON is nested deeper than the limit of {} levels.", kMaxDepth));
+  }
+}
+
+void JsonScanner::begin_object() {
+  expect('{');
+  descend();
+  first_keys_.push_back(keys_.size());
+}
+
+const std::string* JsonScanner::next_key() {
+  if (next() == '}') {
+    end_object();
+    return nullptr;
+  }
+  if (keys_.size() > first_keys_.back()) {
+    if (next() != ',') fail_expecting("`,` or `}`");
+    text_.skip(1);
+  }
+  if (next() != '"') fail_expecting("a key in double quotes");
+  text_.skip(1);
+  Key& key = keys_.emplace_back(Key{"", text_.position()});
+  if (!read_string(key.name, kMaxWordBytes)) text_.fail("a key is above the limit of 64 KiB.");
+  key_bytes_ += sizeof key + key.name.size();
+  if (key_bytes_ > kMaxKeyBytes) text_.fail("an object's keys are above the limit of 256 MiB.");
+  expect(':');
+  return &key.name;
+}
+
+void JsonScanner::end_object() {
+  const auto first = keys_.begin() + static_cast<Index>(first_keys_.back());
+  std::sort(first, keys_.end(), [](const Key& a, const Key& b) {
+    return std::tie(a.name, a.position) < std::tie(b.name, b.position);
+  });
+  for (auto key = first; key != keys_.end(); ++key) {
+    if (key != first && key->name == key[-1].name) {
+      text_.fail(fmt::format("duplicate key {}. Keep one of them.", json_quote(key->name)),
+                 key->position);
+    }
+    key_bytes_ -= sizeof *key + key->name.size();
+  }
+  keys_.erase(first, keys_.end());
+  first_keys_.pop_back();
+  --depth_;
+  text_.skip(1);
+}
+
+void JsonScanner::skip_value() {
+  const bool was_skipping = std::exchange(skipping_, true);
+  switch (next()) {
+    case '{':
+      begin_object();
+      while (next_key() != nullptr) skip_value();
+      break;
+    case '[':
+      skip_array();
+      break;
+    case '"':
+      text_.skip(1);
+      do {
+        scratch_.clear();
+      } while (!read_string(scratch_, kMaxWordBytes));
+      break;
+    default:
+      skip_word();
+  }
+  skipping_ = was_skipping;
+}
+
+void JsonScanner::skip_array() {
+  expect('[');
+  descend();
+  if (next() != ']') skip_value();
+  while (next() != ']') {
+    if (next() != ',') fail_expecting("`,` or `]`");
+    text_.skip(1);
+    skip_value();
+  }
+  text_.skip(1);
+  --depth_;
+}
+
+void JsonScanner::skip_word() {
+  scratch_.clear();
+  while (!text_.peek().empty()) {
+    const char c = text_.peek()[0];
+    if (std::isalnum(c & 0xff) == 0 && c != '-' && c != '+' && c != '.') break;
+    if (scratch_.size() == kMaxWordBytes) text_.fail("a number is above the limit of 64 KiB.");
+    scratch_ += c;
+    text_.skip(1);
+  }
+  if (scratch_.empty()) fail_expecting("a value");
+  if (!is_json_number(scratch_) && !is_json_constant(scratch_)) {
+    text_.fail(
+        fmt::format("invalid JSON: {:.40} is not a value. Text needs double quotes.", scratch_));
+  }
+}
+
+bool JsonScanner::read_string(std::string& out, std::size_t limit) {
+  while (out.size() < limit) {
+    const std::string_view rest = text_.peek();
+    if (rest.empty() || rest[0] == '\n' || rest[0] == '\r') {
+      text_.fail("invalid JSON: a string has no closing quote. A line break in it must be \\n.");
+    }
+    const std::size_t plain = plain_string_prefix(rest);
+    out += rest.substr(0, plain);
+    text_.skip(std::max<std::size_t>(plain, 1));
+    if (plain > 0) continue;
+    if (rest[0] == '"') return true;
+    if (rest[0] != '\\') {
+      text_.fail(fmt::format("invalid JSON: a control character must be written \\u{:04x}.",
+                             rest[0] & 0xff));
+    }
+    append_character(out, read_escape());
+  }
+  return false;
+}
+
+char32_t JsonScanner::read_escape() {
+  constexpr std::string_view kEscapes = "\"\\/bfnrt";
+  constexpr std::string_view kMeanings = "\"\\/\b\f\n\r\t";
+  const Index start = text_.position();
+  const auto letter = static_cast<char>(take());
+  if (letter != 'u') {
+    const std::size_t known = kEscapes.find(letter);
+    if (known == std::string_view::npos) {
+      text_.fail("invalid JSON: unknown escape. A backslash itself must be written \\\\.", start);
+    }
+    return kMeanings[known];
+  }
+  const char32_t high = read_hexadecimal();
+  if (high < 0xd800 || high >= 0xe000) return high;
+  // Any other number that is unique to this half keeps skipped keys distinct.
+  if (skipping_) return 0x100000 + high;
+  const char32_t low = high < 0xdc00 && take() == '\\' && take() == 'u' ? read_hexadecimal() : 0;
+  if (low < 0xdc00 || low >= 0xe000) {
+    text_.fail(fmt::format("\\u{:04x} is half of a surrogate pair, which is not valid in UTF-8. "
+                           "Remove or replace it.",
+                           static_cast<unsigned>(high)),
+               start);
+  }
+  return 0x10000 + ((high - 0xd800) << 10U) + (low - 0xdc00);
+}
+
+char32_t JsonScanner::read_hexadecimal() {
+  const Index start = text_.position();
+  char32_t code = 0;
+  for (int i = 0; i < 4; ++i) {
+    const int c = take();
+    if (std::isxdigit(c) == 0)
+      text_.fail("invalid JSON: \\u needs four hexadecimal digits.", start);
+    code = code * 16 + (c <= '9' ? c - '0' : std::tolower(c) - 'a' + 10);
+  }
+  return code;
+}
+
+void check_json(const std::string& name, std::string_view text) {
+  TextStream stream(name, text);
+  JsonScanner scanner(stream, JsonScanner::Layout::free);
+  scanner.skip_value();
+  if (scanner.next() != JsonScanner::kEnd) scanner.fail_expecting("the end of the file");
+}
+
+}  // namespace anygrid

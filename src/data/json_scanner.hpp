@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text_stream.hpp"
+
+namespace anygrid {
+
+/// Walks through JSON without building it, so that a string of any length can be read in parts.
+/// Invalid JSON, a duplicate key or excessive nesting is an InputError with its line.
+class JsonScanner {
+ public:
+  enum class Layout { free, one_line };
+  static constexpr int kEnd = -1;
+  static constexpr int kMaxDepth = 128;
+
+  JsonScanner(TextStream& text, Layout layout) : text_(text), layout_(layout) {}
+
+  /// The next byte after white space, or kEnd. It is not consumed.
+  int next();
+  void expect(char wanted);
+  [[noreturn]] void fail_expecting(std::string_view wanted);
+
+  void skip_value();
+
+  void begin_object();
+  /// Reads the innermost object's next key and colon, or its closing brace, giving null.
+  const std::string* next_key();
+
+  /// After the opening quote, appends to `out` until that holds about `limit` bytes or the string
+  /// ends, which it returns.
+  bool read_string(std::string& out, std::size_t limit);
+
+ private:
+  struct Key {
+    std::string name;
+    Index position;
+  };
+
+  int take();
+  void descend();
+  void skip_array();
+  void skip_word();
+  char32_t read_escape();
+  char32_t read_hexadecimal();
+  void end_object();
+
+  TextStream& text_;
+  Layout layout_;
+  int depth_ = 0;
+  bool skipping_ = false;                ///< Unpaired surrogates do no harm in what is skipped.
+  std::vector<Key> keys_;                ///< Of all open objects.
+  std::vector<std::size_t> first_keys_;  ///< Where each open object's keys begin.
+  std::size_t key_bytes_ = 0;
+  std::string scratch_;
+};
+
+/// Throws unless `text` is one JSON value.
+void check_json(const std::string& name, std::string_view text);
+
+}  // namespace anygrid

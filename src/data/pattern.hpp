@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "anygrid/core/range.hpp"
+
+struct pcre2_real_code_8;
+struct pcre2_real_match_data_8;
+struct pcre2_real_match_context_8;
+struct pcre2_real_jit_stack_8;
+
+namespace anygrid {
+
+/// A regular expression of tokenizer.json, compiled to match as it does in the `tokenizers`
+/// library.
+class Pattern {
+ public:
+  /// Throws InputError if it does not compile.
+  explicit Pattern(std::string_view expression);
+  static Pattern literal(std::string_view text);
+
+ private:
+  friend class Matcher;
+  std::shared_ptr<pcre2_real_code_8> code_;
+  bool is_machine_code_ = false;
+};
+
+/// The scratch space that one thread needs to match patterns.
+class Matcher {
+ public:
+  Matcher();
+
+  /// The first match at or after `from`, in valid UTF-8.
+  std::optional<Range> find(const Pattern& pattern, std::string_view text, Index from);
+
+ private:
+  std::shared_ptr<pcre2_real_match_data_8> match_;
+  std::shared_ptr<pcre2_real_match_context_8> context_;
+  std::shared_ptr<pcre2_real_jit_stack_8> stack_;
+};
+
+}  // namespace anygrid

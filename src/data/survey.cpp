@@ -1,0 +1,122 @@
+#include "anygrid/data/survey.hpp"
+
+#include <utility>
+
+#include "datasets.hpp"
+#include "documents.hpp"
+#include "encoder.hpp"
+#include "text_cache.hpp"
+
+namespace anygrid {
+namespace {
+
+struct SizeEstimate {
+  double tokens = 0;
+  bool is_exact = true;
+};
+
+/// Tokenizes the start of the text, and assumes that the rest is like it.
+SizeEstimate estimate_tokens(const std::vector<TextFile>& files, const std::string& column,
+                             const Tokenizer& tokenizer) {
+  constexpr std::size_t kTrialBytes = 1 << 20;
+  const Index total = total_bytes(files);
+  DocumentReader reader(files, {0, total}, column);
+  const TokenizerTables& tables = tokenizer.tables();
+  Encoder encoder(tables, kTrialBytes);
+  std::vector<std::int32_t> tokens;
+  std::size_t added = 0;
+  std::string text;
+  for (std::size_t tried = 0; tried < kTrialBytes; tried += text.size() + 1) {
+    text.clear();
+    const DocumentReader::Found found = reader.next();
+    if (found == DocumentReader::Found::end) return {static_cast<double>(tokens.size() + added)};
+    if (found == DocumentReader::Found::nothing_yet) continue;
+    reader.read(text, kTrialBytes);
+    encoder.encode(text, tokens);
+    added += tables.prefix.size() + tables.suffix.size();
+  }
+  const double share = std::max<double>(reader.bytes_done(), 1) / static_cast<double>(total);
+  return {static_cast<double>(tokens.size() + added) / share, false};
+}
+
+class Surveyor {
+ public:
+  Surveyor(const Config& config, Findings& findings) : config_(config), findings_(findings) {}
+
+  /// The name and size; nothing if there is a problem.
+  std::optional<DatasetSurvey> measure(const DatasetSpec& dataset) {
+    DatasetSurvey survey{.name = dataset.name()};
+    if (dataset.kind == DatasetConfig::Kind::random) return survey;
+    std::optional<DatasetFiles> files = list_dataset(dataset, config_, findings_);
+    const bool is_text = dataset.kind == DatasetConfig::Kind::text;
+    if (is_text && !std::exchange(tried_tokenizer_, true)) {
+      findings_.attempt([&] { tokenizer_ = load_text_tokenizer(config_); });
+    }
+    if (!files || (is_text && !tokenizer_) || config_.tokens.sequence_length <= 0) return {};
+    const bool is_sound = findings_.attempt([&] {
+      if (is_text) files->tokens = {stand_in_for_text(dataset, files->texts, survey.estimated)};
+      const Corpus corpus = make_corpus(dataset, files->tokens, config_);
+      survey.samples = corpus.samples();
+      // Its first windows show whether the data suits the model.
+      if (!is_text && config_.model.vocabulary > 0) corpus.fingerprint_share(0, 128);
+    });
+    if (!is_sound) return {};
+    return survey;
+  }
+
+ private:
+  /// A file that does not exist, with as many tokens as the text will give.
+  TokenFile stand_in_for_text(const DatasetSpec& dataset,
+                              const std::vector<std::vector<TextFile>>& texts, bool& estimated) {
+    TokenFile all;
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+      SizeEstimate size = estimate_tokens(texts[i], dataset.text_column, *tokenizer_);
+      if (needs_no_tokenizing(texts[i], *tokenizer_)) {
+        size = {};
+        for (const TextFile& file : texts[i]) size.tokens += bytes_as_tokens(file).facts.tokens;
+      }
+      const double fraction = dataset.fractions.empty() ? 1 : std::min(dataset.fractions[i], 1.0);
+      estimated = estimated || !size.is_exact || fraction < 1;
+      all.facts.tokens += static_cast<Index>(size.tokens * fraction);
+    }
+    return all;
+  }
+
+  const Config& config_;
+  Findings& findings_;
+  bool tried_tokenizer_ = false;
+  std::optional<Tokenizer> tokenizer_;
+};
+
+}  // namespace
+
+std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings) {
+  Surveyor surveyor(config, findings);
+  std::vector<DatasetSurvey> surveys;
+  for (std::size_t i = 0; i < config.stages.size(); ++i) {
+    const DataStage& stage = config.stages[i];
+    const Range steps = steps_of_stage(config, i);
+    if (steps.empty() && i > 0) {
+      findings.notes.push_back(fmt::format(
+          "the data stage {} begins at step {}, after the last one, so its data is not checked",
+          stage.name, stage.first_step));
+      continue;
+    }
+    const double samples = static_cast<double>(steps.size()) * config.tokens.global_batch_size;
+    for (const auto& [dataset, weight] : blend_of(stage.dataset)) {
+      std::optional<DatasetSurvey> survey = surveyor.measure(dataset);
+      if (!survey) continue;
+      survey->stage = stage.name;
+      survey->weight = weight;
+      if (survey->samples > 0) survey->epochs = weight * samples / survey->samples;
+      surveys.push_back(*survey);
+    }
+  }
+  if (config.validation) {
+    for (const BlendMember& member : blend_of(*config.validation)) surveyor.measure(member.dataset);
+  }
+  drop_repeats(findings);
+  return surveys;
+}
+
+}  // namespace anygrid

@@ -1,0 +1,265 @@
+#include "token_files.hpp"
+
+#include <charconv>
+#include <utility>
+
+#include "anygrid/core/text.hpp"
+#include "files.hpp"
+#include "text_files.hpp"
+
+namespace anygrid {
+namespace {
+
+constexpr std::string_view kMegatronMagic{"MMIDIDX\0\0", 9};
+constexpr Index kMegatronHeader = 34;
+constexpr Index kLlmcHeader = 1024;
+constexpr std::string_view kCopyAgain = "It may be cut short or damaged: copy or write it again.";
+
+bool is_present(const std::string& path) {
+  return path_kind(path) != PathKind::missing;
+}
+
+struct DatatroveMetadata {
+  int width = 2;  ///< The oldest files name only the tokenizer, and have 16 bits.
+  std::optional<Index> tokens;
+};
+
+std::optional<Index> whole_number(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \t\r") + 1);
+  Index number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return {};
+  return number;
+}
+
+DatatroveMetadata read_metadata(const std::string& path) {
+  const std::string text = read_text_file(path, 64 << 10);
+  std::string_view rest = text;
+  const auto take_line = [&] {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    return line;
+  };
+  const std::string_view first = take_line();
+  DatatroveMetadata metadata{.tokens = whole_number(take_line())};
+  if (const std::size_t bar = first.rfind('|'); bar != std::string_view::npos || first.empty()) {
+    const Index width = whole_number(first.substr(bar + 1)).value_or(0);
+    if (width != 2 && width != 4) {
+      throw InputError("{}, line 1: expected `tokenizer|2` or `tokenizer|4`, but found {:.200}.",
+                       path, json_quote(first));
+    }
+    metadata.width = static_cast<int>(width);
+  }
+  return metadata;
+}
+
+/// Checks the start of the index, and returns its last entry.
+Index read_datatrove_index(TokenFile& file) {
+  const File index(file.index_path());
+  file.facts.index_bytes = index.size();
+  file.facts.documents = index.size() / 8;
+  const std::string start = index.read(0, 16 << 10);
+  bool is_sound = index.size() % 8 == 0;
+  for (std::size_t at = 8; at + 8 <= start.size(); at += 8) {
+    is_sound = is_sound && load<std::uint64_t>(&start[at - 8]) <= load<std::uint64_t>(&start[at]);
+  }
+  if (!is_sound) {
+    throw InputError("{} is not a rising list of 64-bit document ends. {}", file.index_path(),
+                     kCopyAgain);
+  }
+  return index.size() == 0 ? 0 : index.number_at<Index>(index.size() - 8);
+}
+
+/// `folder_width` is what the metadata of the whole folder says.
+TokenFile examine_datatrove(const std::string& path, const WidthHints& hints,
+                            std::optional<int> folder_width) {
+  TokenFile file{path, {.bytes = File(path).size()}};
+  TokenFile::Facts& facts = file.facts;
+  const Index indexed = is_present(file.index_path()) ? read_datatrove_index(file) : 0;
+  std::optional<int> width = folder_width;
+  std::optional<Index> promised;
+  if (is_present(path + ".metadata")) {
+    const DatatroveMetadata metadata = read_metadata(path + ".metadata");
+    width = metadata.width;
+    promised = metadata.tokens;
+  }
+  if (width && hints.configured && width != hints.configured) {
+    throw InputError("token_size_in_bytes is {}, but the metadata of {} says {}. Remove the key.",
+                     *hints.configured, path, *width);
+  }
+  if (!width) width = hints.configured;
+  // A file that lost exactly half must not pass for one of narrower tokens.
+  if (!width && indexed > 0 && indexed == facts.bytes / 4) width = 4;
+  facts.width = width.value_or(token_width(hints.vocabulary));
+  facts.tokens = facts.bytes / facts.width;
+  if (facts.bytes % facts.width != 0) {
+    throw InputError("{} has {} bytes, which is no whole number of {}-byte tokens. {}", path,
+                     facts.bytes, facts.width, kCopyAgain);
+  }
+  const auto check_count = [&](Index count, std::string_view witness) {
+    if (count == facts.tokens) return;
+    throw InputError("{} holds {} tokens of {} bytes, but its {} file says {}. {}{}", path,
+                     facts.tokens, facts.width, witness, count, kCopyAgain,
+                     width ? "" : " If its tokens have another size, set token_size_in_bytes.");
+  };
+  if (promised) check_count(*promised, ".metadata");
+  if (facts.documents > 0) check_count(indexed, ".index");
+  return file;
+}
+
+TokenFile examine_megatron(TokenFile file) {
+  TokenFile::Facts& facts = file.facts;
+  const std::string name = file.index_path();
+  const File index(name);
+  if (index.size() < kMegatronHeader || index.read(0, 9) != kMegatronMagic ||
+      index.number_at<Index>(9) != 1) {
+    throw InputError("{} is not a Megatron index of version 1 (MMIDIDX). {}", name, kCopyAgain);
+  }
+  constexpr std::string_view kWidthOfType("\0\1\1\2\4\x08\0\0\2", 9);
+  const auto type = index.number_at<std::uint8_t>(17);
+  facts.width = type < kWidthOfType.size() ? kWidthOfType[type] : 0;
+  facts.is_signed = type != 1 && type != 8;
+  if (facts.width == 0) {
+    throw InputError("{} gives the element type {}, which is not an integer type of token ids.",
+                     name, type);
+  }
+  facts.index_bytes = index.size();
+  facts.sequences = index.number_at<Index>(18);
+  const auto boundaries = index.number_at<Index>(26);
+  const Range plausible{0, index.size()};
+  if (!plausible.contains(facts.sequences) || !plausible.contains(boundaries) ||
+      kMegatronHeader + 12 * facts.sequences + 8 * boundaries > index.size()) {
+    throw InputError("{} lists {} sequences, but has only {} bytes. {}", name, facts.sequences,
+                     index.size(), kCopyAgain);
+  }
+  facts.documents = std::max<Index>(boundaries - 1, 0);
+  facts.tokens = facts.bytes / facts.width;
+  std::uint64_t indexed_bytes = 0;
+  if (const Index last = facts.sequences - 1; last >= 0) {
+    const std::uint64_t length = index.number_at<std::uint32_t>(kMegatronHeader + 4 * last);
+    const Index offsets = kMegatronHeader + 4 * facts.sequences;
+    indexed_bytes = index.number_at<std::uint64_t>(offsets + 8 * last) + length * facts.width;
+  }
+  if (std::cmp_not_equal(indexed_bytes, facts.bytes) || facts.bytes % facts.width != 0) {
+    throw InputError("{} has {} bytes, but {} describes {}. {}", file.path, facts.bytes, name,
+                     indexed_bytes, kCopyAgain);
+  }
+  return file;
+}
+
+TokenFile examine_bin(const std::string& path) {
+  const File contents(path);
+  TokenFile file{path, {.format = TokenFile::Format::megatron, .bytes = contents.size()}};
+  if (is_present(file.index_path())) return examine_megatron(file);
+  const auto magic = contents.number_at<std::int32_t>(0);
+  const auto version = contents.number_at<std::int32_t>(4);
+  if (magic != 20240520 && magic != 20240801) {
+    throw InputError(
+        "{} has neither an llm.c header nor a Megatron index {} beside it. If it holds bare "
+        "tokens, "
+        "give it the ending .ds.",
+        path, file.index_path());
+  }
+  if (version != (magic == 20240520 ? 1 : 7)) {
+    throw InputError("{} is an llm.c file of the unknown version {}. {}", path, version,
+                     kCopyAgain);
+  }
+  TokenFile::Facts& facts = file.facts;
+  facts.format = TokenFile::Format::llmc;
+  facts.width = version == 1 ? 2 : 4;
+  facts.header = kLlmcHeader;
+  facts.tokens = contents.number_at<std::uint32_t>(8);
+  if (facts.header + facts.tokens * facts.width != facts.bytes) {
+    throw InputError("{} has {} bytes, but its header promises {} tokens of {} bytes. {}", path,
+                     facts.bytes, facts.tokens, facts.width, kCopyAgain);
+  }
+  return file;
+}
+
+std::string without_ending(const std::string& path) {
+  return path.substr(0, path.rfind('.'));
+}
+
+std::vector<std::string> candidates_for(const std::string& path) {
+  const PathKind kind = path_kind(path);
+  if (kind == PathKind::folder) return list_folder(path);
+  if (kind != PathKind::missing)
+    return {path.ends_with(".idx") ? without_ending(path) + ".bin" : path};
+  if (is_present(path + ".bin")) return {path + ".bin"};
+  std::vector<std::string> matches = match_pattern(path);
+  if (matches.empty()) throw missing_data(path, false);
+  return matches;
+}
+
+/// A file that describes tokens which are gone means that part of the data is missing.
+void check_for_orphans(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    if (!path.ends_with(".ds.index") && !path.ends_with(".idx")) continue;
+    const std::string tokens = without_ending(path) + (path.ends_with(".idx") ? ".bin" : "");
+    if (!std::binary_search(paths.begin(), paths.end(), tokens) && !is_present(tokens)) {
+      throw InputError("{} is missing, though its index {} is there. Copy it too, or remove both.",
+                       tokens, base_name(path));
+    }
+  }
+}
+
+void warn_of_neighbours(const std::string& folder, const std::vector<std::string>& paths,
+                        Findings& findings) {
+  const auto any_named = [&](std::string_view part, std::string_view ending) {
+    return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) {
+      return path.ends_with(ending) && base_name(path).find(part) != std::string_view::npos;
+    });
+  };
+  if (any_named("", ".ds.loss")) {
+    findings.warnings.push_back(
+        fmt::format("the .ds.loss files in {} are not used: every label counts.", folder));
+  }
+  if (any_named("train", ".bin") && any_named("val", ".bin")) {
+    findings.warnings.push_back(fmt::format(
+        "{0} seems to hold both training and validation files, and all are used. A pattern such as "
+        "{0}/*train* picks some.",
+        folder));
+  }
+}
+
+}  // namespace
+
+std::string TokenFile::index_path() const {
+  return facts.format == Format::megatron ? without_ending(path) + ".idx" : path + ".index";
+}
+
+Index TokenFile::document_end(const char* index, Index document) const {
+  if (facts.format == Format::datatrove) return load<Index>(index + 8 * document);
+  const char* offsets = index + kMegatronHeader + 4 * facts.sequences;
+  const auto sequence = load<Index>(offsets + 8 * (facts.sequences + document + 1));
+  if (sequence < 0 || sequence >= facts.sequences) return facts.bytes / facts.width;
+  return load<Index>(offsets + 8 * sequence) / facts.width;
+}
+
+std::vector<TokenFile> list_token_files(const std::string& path, const WidthHints& hints,
+                                        Findings& findings) {
+  const std::vector<std::string> paths = candidates_for(path);
+  check_for_orphans(paths);
+  warn_of_neighbours(path, paths, findings);
+  std::optional<int> folder_width;
+  for (const std::string& name : paths) {
+    if (name.ends_with(".ds.metadata") && !folder_width &&
+        !std::binary_search(paths.begin(), paths.end(), without_ending(name))) {
+      folder_width = read_metadata(name).width;
+    }
+  }
+  std::vector<TokenFile> files;
+  for (const std::string& name : paths) {
+    if (name.ends_with(".ds")) files.push_back(examine_datatrove(name, hints, folder_width));
+    if (name.ends_with(".bin")) files.push_back(examine_bin(name));
+  }
+  if (files.empty()) {
+    throw InputError(
+        "{} holds no token files (.ds or .bin); folders inside it are not searched. For text, use "
+        "hf_dataset_or_datasets or `anygrid tokenize`.",
+        path);
+  }
+  return files;
+}
+
+}  // namespace anygrid
