@@ -1,0 +1,220 @@
+#include "product.hpp"
+
+#ifdef ANYGRID_BLAS
+#include <cblas.h>
+#endif
+
+#include "../sizes.hpp"
+#include "threads.hpp"
+#include "tile.hpp"
+
+namespace anygrid::cpu {
+namespace {
+
+/// Some rows and columns of a factor, as it takes part in the product.
+Operand part_of(const Operand& factor, Range rows, Range cols) {
+  if (factor.is_transposed) return transposed(factor.tensor.row_range(cols).col_range(rows));
+  return factor.tensor.row_range(rows).col_range(cols);
+}
+
+/// How the output is cut for threads.
+struct Cuts {
+  Partition rows;
+  Partition cols;
+};
+
+#ifdef ANYGRID_BLAS
+
+/// A library's bits depend on the shape of each call, so the cuts depend on the shape alone.
+Cuts cut_output(const Tensor& out, Index /*threads*/) {
+  return {{out.rows, ceil_div(out.rows, 512)},
+          {ceil_div(out.cols, kPadding), ceil_div(out.cols, 512), kPadding}};
+}
+
+void multiply_nonempty(const Tensor& out, const Operand& a, const Operand& b, Write write,
+                       float* /*space*/) {
+  const auto way = [](const Operand& x) { return x.is_transposed ? CblasTrans : CblasNoTrans; };
+  const auto stride = [](const Tensor& x) { return std::max(x.stride, x.cols); };
+  cblas_sgemm(CblasRowMajor, way(a), way(b), out.rows, out.cols, a.cols(), 1, a.tensor.as<float>(),
+              stride(a.tensor), b.tensor.as<float>(), stride(b.tensor), write == Write::add ? 1 : 0,
+              out.as<float>(), stride(out));
+}
+
+#else
+
+/// One piece for each thread, as square as can be: each reads its rows of a and packs its
+/// columns of b.
+Cuts cut_output(const Tensor& out, Index threads) {
+  const Index tiles = ceil_div(out.rows, kTileRows);
+  const Index panels = ceil_div(out.cols, kPanel);
+  const auto cost = [](const Cuts& cuts) {
+    return (cuts.rows.largest() + 12) * (cuts.cols.largest() + 4);
+  };
+  Cuts best{{tiles, 1, kTileRows}, {panels, 1, kPanel}};
+  for (Index across = 1; across <= std::min(threads, panels); ++across) {
+    const Cuts cuts{{tiles, std::min(tiles, threads / across), kTileRows},
+                    {panels, across, kPanel}};
+    if (cost(cuts) < cost(best)) best = cuts;
+  }
+  return best;
+}
+
+constexpr Index kLineFloats = 16;
+
+/// Asks for a matrix's cache lines a few at a time, so that they arrive during other arithmetic.
+class Prefetcher {
+ public:
+  Prefetcher(const Tensor& matrix, Index steps)
+      : row_(matrix.as<float>()),
+        rows_(matrix.empty() ? 0 : matrix.rows),
+        cols_(matrix.cols),
+        stride_(matrix.stride),
+        lines_per_step_(
+            std::min<Index>(ceil_div(rows_ * ceil_div(cols_, kLineFloats), steps), 24)) {}
+
+  void step() {
+    for (Index line = 0; line < lines_per_step_ && rows_ > 0; ++line) {
+      __builtin_prefetch(row_ + col_, 0, 2);
+      col_ += kLineFloats;
+      if (col_ < cols_) continue;
+      col_ = 0;
+      row_ += stride_;
+      --rows_;
+    }
+  }
+
+ private:
+  const float* row_;
+  Index rows_;
+  Index cols_;
+  Index stride_;
+  Index lines_per_step_;
+  Index col_ = 0;
+};
+
+/// Lays b out as panels [depth, kPanel], one after another, and pads the last with zeros.
+void pack_panels(float* packed, const Operand& b) {
+  const Index depth = b.rows();
+  const Index cols = b.cols();
+  const Index whole = cols / kPanel * kPanel;
+  if (whole < cols) std::memset(packed + whole * depth, 0, depth * kPanel * sizeof(float));
+  if (b.is_transposed) {
+    for (Index col = 0; col < cols; col += kPanel)
+      transpose(packed + col * depth, kPanel, b.tensor.row<float>(col), b.tensor.stride,
+                std::min(kPanel, cols - col), depth);
+    return;
+  }
+  // A few rows at a time, so that both the reads and the writes run along memory.
+  for (Index first = 0; first < depth; first += 8) {
+    const Index last = std::min(depth, first + 8);
+    for (Index col = 0; col < whole; col += kPanel)
+      for (Index k = first; k < last; ++k)
+        copy_floats(packed + col * depth + k * kPanel, b.tensor.row<float>(k) + col, kPanel);
+  }
+  for (Index k = 0; whole < cols && k < depth; ++k)
+    copy_floats(packed + whole * depth + k * kPanel, b.tensor.row<float>(k) + whole, cols - whole);
+}
+
+/// Gathers a transposed factor into tiles [depth, kTileRows], one after another.
+void pack_tiles(float* packed, const Tensor& stored) {
+  const Index whole = stored.cols / kTileRows * kTileRows;
+  for (Index k = 0; k < stored.rows; ++k) {
+    const float* from = stored.row<float>(k);
+    float* to = packed + k * kTileRows;
+    for (Index row = 0; row < whole; row += kTileRows)
+      std::memcpy(to + row * stored.rows, from + row, kTileRows * sizeof(float));
+    for (Index row = whole; row < stored.cols; ++row)
+      to[whole * stored.rows + row - whole] = from[row];
+  }
+}
+
+/// out = a b for a packed b. A few rows of `a` stay in the level-1 cache while b streams past from
+/// level 2; the next strip of `a` and the next block of b are fetched meanwhile.
+void multiply_packed(const Tensor& out, const Operand& a, float* space, Write write,
+                     const Tensor& next_b) {
+  const Index depth = a.cols();
+  const Index panels = ceil_div(out.cols, kPanel);
+  const Index strips = ceil_div(out.rows, kStripRows);
+  const Index tiles_in_strip = panels * (kStripRows / kTileRows);
+  Prefetcher coming_b(next_b, strips * tiles_in_strip);
+  const auto rows_of = [&](Index strip) {
+    const Index first = std::min(strip * kStripRows, out.rows);
+    return Range{first, std::min(first + kStripRows, out.rows)};
+  };
+  // A small factor stays in the nearest cache whichever way it lies.
+  const bool packs_a = a.is_transposed && depth * a.tensor.stride > 8192;
+  float* const packed_a = space + kPackedFloats;
+  const Scalars stored_a = a.is_transposed ? Scalars{a.tensor.as<float>(), 1, a.tensor.stride}
+                                           : Scalars{a.tensor.as<float>(), a.tensor.stride, 1};
+  Tile tile{.out_stride = out.stride, .b_stride = kPanel, .depth = depth, .write = write};
+  for (Index strip = 0; strip < strips; ++strip) {
+    const Range rows = rows_of(strip);
+    if (packs_a) pack_tiles(packed_a, a.tensor.col_range(rows));
+    Prefetcher coming_a(part_of(a, rows_of(strip + 1), {0, depth}).tensor, tiles_in_strip);
+    for (Index row = rows.begin; row < rows.end;) {
+      const Index left = rows.end - row;
+      const Index height = packs_a ? std::min(left, kTileRows) : next_tile_rows(left);
+      tile.a = packs_a ? Scalars{packed_a + (row - rows.begin) * depth, 1, kTileRows}
+                       : stored_a.from(row, 0);
+      for (Index col = 0; col < out.cols; col += kPanel) {
+        tile.out = out.row<float>(row) + col;
+        tile.b = space + col * depth;
+        tile.cols = std::min(kPanel, out.cols - col);
+        for (Index r = 0; r < height; ++r)
+          __builtin_prefetch(tile.out + r * out.stride + kPanel - 1);
+        coming_a.step();
+        coming_b.step();
+        multiply_tile(height, tile);
+      }
+      row += height;
+    }
+  }
+}
+
+/// The cuts along the depth round the sums, and depend on the depth alone. No other cut changes a
+/// bit.
+void multiply_nonempty(const Tensor& out, const Operand& a, const Operand& b, Write write,
+                       float* space) {
+  const Index lines = ceil_div(a.cols(), kLineFloats);
+  const Partition depths{lines, ceil_div(a.cols(), kMaxDepth), kLineFloats};
+  const Index panels = ceil_div(out.cols, kPanel);
+  const Index panels_that_fit = kPackedFloats / (depths.largest() * kPanel);
+  const Partition widths{panels, ceil_div(panels, panels_that_fit), kPanel};
+  const auto depth_of = [&](Index i) { return intersect(depths[i % depths.parts], {0, a.cols()}); };
+  const auto cols_of = [&](Index i) { return intersect(widths[i / depths.parts], {0, out.cols}); };
+  const Index blocks = depths.parts * widths.parts;
+  for (Index i = 0; i < blocks; ++i) {
+    const Range depth = depth_of(i);
+    pack_panels(space, part_of(b, depth, cols_of(i)));
+    const Tensor next_b =
+        i + 1 < blocks ? part_of(b, depth_of(i + 1), cols_of(i + 1)).tensor : Tensor{};
+    multiply_packed(out.col_range(cols_of(i)), part_of(a, {0, out.rows}, depth), space,
+                    depth.begin == 0 ? write : Write::add, next_b);
+  }
+}
+
+#endif
+
+}  // namespace
+
+void multiply(const Tensor& out, const Operand& a, const Operand& b, Write write, float* space) {
+  if (out.empty()) return;
+  if (a.cols() > 0) return multiply_nonempty(out, a, b, write, space);
+  for (Index row = 0; write == Write::replace && row < out.rows; ++row)
+    std::memset(out.row<float>(row), 0, out.cols * sizeof(float));
+}
+
+void matmul(const Team& team, Tensor out, Operand a, Operand b, Write write) {
+  if (out.empty()) return;
+  const Range depth{0, a.cols()};
+  const Index work = out.size() * depth.size() / 16 + b.tensor.size();
+  const Cuts cuts = cut_output(out, useful_threads(team, work));
+  for_tasks(team, cuts.rows.parts * cuts.cols.parts, work, [&](Index piece, float* space) {
+    const Range rows = intersect(cuts.rows[piece / cuts.cols.parts], {0, out.rows});
+    const Range cols = intersect(cuts.cols[piece % cuts.cols.parts], {0, out.cols});
+    multiply(out.row_range(rows).col_range(cols), part_of(a, rows, depth), part_of(b, depth, cols),
+             write, space);
+  });
+}
+
+}  // namespace anygrid::cpu

@@ -1,0 +1,163 @@
+#pragma once
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "anygrid/core/range.hpp"
+
+/// The processor's widest float vector, in the compiler's portable notation. Ragged ends go through
+/// the same instructions as whole vectors, so an element's bits never depend on its position.
+namespace anygrid::cpu {
+
+#if defined(__AVX512F__)
+inline constexpr Index kLanes = 16;
+#elif defined(__AVX__)
+inline constexpr Index kLanes = 8;
+#else
+inline constexpr Index kLanes = 4;
+#endif
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+inline Floats splat(float value) {
+  return value - Floats{};
+}
+
+template <typename Vector = Floats, typename T>
+Vector load(const T* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <typename Vector>
+void store(float* to, Vector vector) {
+  using Unaligned __attribute__((aligned(4))) = Vector;
+  *reinterpret_cast<Unaligned*>(to) = vector;
+}
+
+/// Reaches the vector of an array that starts at `offset`.
+struct Whole {
+  Index offset;
+  Floats get(const float* array) const { return load(array + offset); }
+  void set(float* array, Floats value) const { store(array + offset, value); }
+};
+
+/// The same for an array's last `count` elements. The other lanes read as zero.
+struct Ragged {
+  Index offset;
+  Index count;
+  Floats get(const float* array) const {
+    Floats value{};
+    std::memcpy(&value, array + offset, count * sizeof(float));
+    return value;
+  }
+  void set(float* array, Floats value) const {
+    std::memcpy(array + offset, &value, count * sizeof(float));
+  }
+};
+
+/// Calls body(Whole) along the range, and body(Ragged) for what is left.
+template <typename Body>
+[[gnu::always_inline]] inline void for_vectors(Range range, Body body) {
+  Index at = range.begin;
+  for (; at + kLanes <= range.end; at += kLanes) body(Whole{at});
+  if (at < range.end) body(Ragged{at, range.end - at});
+}
+
+inline void copy_floats(float* to, const float* from, Index count) {
+  for_vectors({0, count}, [=](auto at) { at.set(to, at.get(from)); });
+}
+
+/// a b + c, rounded once where the processor can.
+inline Floats fma(Floats a, Floats b, Floats c) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(__FMA__)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+/// `b` if either is not a number.
+inline Floats max(Floats a, Floats b) {
+  return a > b ? a : b;
+}
+
+inline Floats sqrt(Floats x) {
+  for (Index lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+inline float sum_of_lanes(Floats x) {
+#pragma GCC unroll 4
+  for (Index half = kLanes / 2; half > 0; half /= 2)
+    for (Index lane = 0; lane < half; ++lane) x[lane] += x[lane + half];
+  return x[0];
+}
+
+/// e^x for x below 88, to about two units in the last place, and 0 below -87.7.
+inline Floats exp(Floats x) {
+  // Adding this leaves the nearest integer n, with the exponent's bias, in the lowest bits.
+  const Floats rounder = splat(0x1.8p23F + 127);
+  x = max(splat(-88.0F), x);
+  const Floats shifted = fma(x, splat(1.44269504F), rounder);
+  const Floats n = shifted - rounder;
+  Floats r = fma(n, splat(-0.693359375F), x);  // ln 2 in two parts, the first one short
+  r = fma(n, splat(2.12194440e-4F), r);
+  Floats series = fma(splat(8.29031505e-3F), r, splat(4.18979302e-2F));
+  series = fma(series, r, splat(1.66676357e-1F));
+  series = fma(series, r, splat(4.99991506e-1F));
+  series = fma(series, r, splat(9.99999702e-1F));
+  series = fma(series, r, splat(1.0F));
+  return series * reinterpret_cast<Floats>(reinterpret_cast<Bits>(shifted) << 23U);
+}
+
+/// While it lives, this thread takes subnormal numbers for zero. Small probabilities and decaying
+/// moments produce them, and on some processors each costs a hundred cycles.
+class FlushSubnormals {
+ public:
+  FlushSubnormals() { set_mode(saved_ | kFlush); }
+  ~FlushSubnormals() { set_mode(saved_); }
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+#if defined(__x86_64__)
+  static constexpr unsigned kFlush = 0x8040;
+  static unsigned mode() { return _mm_getcsr(); }
+  static void set_mode(unsigned mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+  static constexpr unsigned kFlush = 1U << 24U;
+  static unsigned mode() {
+    std::uint64_t mode = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+  }
+  static void set_mode(std::uint64_t mode) {
+    asm volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+  }
+#else
+  static constexpr unsigned kFlush = 0;
+  static unsigned mode() { return 0; }
+  static void set_mode(unsigned) {}
+#endif
+
+  unsigned saved_ = mode();
+};
+
+}  // namespace anygrid::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "anygrid/backend/backend.hpp"
+#include "simd.hpp"
+
+/// The innermost product, on which matmul, attention and the head are all built.
+namespace anygrid::cpu {
+
+/// A tile of results fills the vector registers: kTileRows by one panel of columns.
+#if defined(__aarch64__)
+inline constexpr Index kPanelVectors = 4;
+#else
+inline constexpr Index kPanelVectors = 2;
+#endif
+inline constexpr Index kPanel = kPanelVectors * kLanes;
+inline constexpr Index kTileRows = kLanes == 16 ? 8 : 6;
+
+/// A matrix that is read one number at a time, and so may lie either way round.
+struct Scalars {
+  const float* data;
+  Index row_step;
+  Index col_step;
+  Scalars from(Index row, Index col) const {
+    return {data + row * row_step + col * col_step, row_step, col_step};
+  }
+};
+
+/// out [rows, cols] = a [rows, depth] b [depth, cols], for cols <= kPanel. Each result is one chain
+/// of multiply-adds in the order of `depth`, so it is the same wherever in a tile it falls.
+struct Tile {
+  float* out;
+  Index out_stride;
+  Scalars a;
+  const float* b;  ///< Whole panels are read, whatever `cols` is.
+  Index b_stride;
+  Index cols;
+  Index depth;
+  Write write;
+};
+
+/// For at most kTileRows rows.
+void multiply_tile(Index rows, const Tile& tile);
+
+/// For any number of rows.
+void multiply_panel(Index rows, Tile tile);
+
+/// The height of the next tile. The last ones share their rows, as a low tile runs slowly.
+inline Index next_tile_rows(Index rows_left) {
+  const Index spare = round_up(rows_left, kTileRows) - rows_left;
+  if (rows_left <= kTileRows) return rows_left;
+  return kTileRows - (spare >= ceil_div(rows_left, kTileRows) ? 1 : 0);
+}
+
+/// to [cols, rows] = from [rows, cols]
+void transpose(float* to, Index to_stride, const float* from, Index from_stride, Index rows,
+               Index cols);
+
+}  // namespace anygrid::cpu

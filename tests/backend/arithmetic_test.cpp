@@ -1,0 +1,240 @@
+#include <bit>
+#include <cmath>
+
+#include "../../src/backend/cpu/processor.hpp"
+#include "anygrid/core/error.hpp"
+#include "anygrid/core/hash.hpp"
+#include "matrix.hpp"
+
+namespace anygrid::test {
+namespace {
+
+enum class Transposed { neither, left, right };
+
+/// Runs one product and returns its error in up to 40 of its rows, the last included.
+double product_error(Rig& rig, Index rows, Index cols, Index depth, Transposed which, Write write) {
+  const auto factor = [&](Index m, Index n, Transposed side) {
+    return which == side ? transposed(rig.random(n, m)) : Operand(rig.random(m, n));
+  };
+  const Operand a = factor(rows, depth, Transposed::left);
+  const Operand b = factor(depth, cols, Transposed::right);
+  const Tensor out = write == Write::add ? rig.random(rows, cols) : rig.blank(rows, cols);
+  const Plain before = write == Write::add ? Plain(out) : Plain(rows, cols);
+  rig->matmul(out, a, b, write);
+
+  const Index a_step = a.is_transposed ? a.tensor.stride : 1;
+  const Index b_step = b.is_transposed ? 1 : b.tensor.stride;
+  Plain expected(out);
+  for (Index row = rows - 1; row >= 0; row -= 1 + rows / 40) {
+    for (Index col = 0; col < cols; ++col) {
+      const float* left = a.tensor.as<float>() + row * (a.is_transposed ? 1 : a.tensor.stride);
+      const float* right = b.tensor.as<float>() + col * (b.is_transposed ? b.tensor.stride : 1);
+      double sum = before(row, col);
+      for (Index k = 0; k < depth; ++k) sum += double{left[k * a_step]} * right[k * b_step];
+      expected(row, col) = sum;
+    }
+  }
+  return error_of(out, expected, 1);
+}
+
+constexpr std::array kTransposed = {Transposed::neither, Transposed::left, Transposed::right};
+
+AdamStep third_step() {
+  return {.rate = 0.01F,
+          .beta1 = 0.9F,
+          .beta2 = 0.95F,
+          .one_minus_beta1 = 0.1F,
+          .one_minus_beta2 = 0.05F,
+          .epsilon = 1e-3F,
+          .weight_decay = 0.1F,
+          .correction1 = 0.271F,
+          .correction2 = 0.142625F,
+          .gradient_scale = 0.5F};
+}
+
+AdamTensors adam_state(Rig& rig, Index count) {
+  const AdamTensors state{rig.random(1, count), rig.random(1, count), rig.random(1, count),
+                          rig.random(1, count)};
+  for (float& square : std::span(state.exp_avg_sq.as<float>(), count)) square *= square;
+  return state;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(arithmetic)
+
+BOOST_AUTO_TEST_CASE(products_match_plain_sums) {
+  std::vector<std::array<Index, 3>> shapes = {
+      {0, 5, 3}, {4, 0, 3}, {3, 5, 0}, {1, 70, 129}, {101, 33, 64}, {9, 1300, 65}, {53, 215, 771}};
+  for (Index rows = 1; rows <= 19; ++rows) shapes.push_back({rows, 2 * rows - 1, 1 + rows % 7});
+  for (const auto [rows, cols, depth] : shapes) {
+    for (const Transposed which : kTransposed) {
+      Rig rig;
+      BOOST_TEST_CONTEXT(rows << " x " << cols << " x " << depth << ", "
+                              << static_cast<int>(which)) {
+        for (const Write write : {Write::replace, Write::add})
+          BOOST_TEST(product_error(rig, rows, cols, depth, which, write) < 3e-6);
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(products_keep_their_bits) {
+  check_same_bits([](Rig& rig) {
+    for (const Write write : {Write::replace, Write::add}) {
+      rig->matmul(rig.random(67, 230), rig.random(67, 401), rig.random(401, 230), write);
+      rig->matmul(rig.random(301, 19), transposed(rig.random(27, 301)), rig.random(27, 19), write);
+      rig->matmul(rig.random(601, 19), rig.random(601, 99), transposed(rig.random(19, 99)), write);
+      rig->matmul(rig.random(1, 700), rig.random(1, 130), transposed(rig.random(700, 130)), write);
+    }
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_fold_adds_single_terms_from_the_left) {
+  Rig rig(3);
+  for (const Index rows : {0, 1, 2, 7}) {
+    for (const Write write : {Write::replace, Write::add}) {
+      const Index cols = 9001;
+      const Tensor terms = rig.random(rows, cols);
+      const Tensor out = write == Write::add ? rig.random(1, cols) : rig.blank(1, cols);
+      std::vector<float> expected(cols);
+      if (write == Write::add) std::copy_n(out.as<float>(), cols, expected.begin());
+      for (Index row = 0; row < rows; ++row)
+        for (Index col = 0; col < cols; ++col) expected[col] += terms.row<float>(row)[col];
+      rig->fold(out, terms, write);
+      BOOST_TEST(error_of(out, view_of(expected)) == 0);
+    }
+  }
+  const Tensor negative_zero = rig.blank(1, 1);
+  *negative_zero.as<float>() = -0.0F;
+  rig->fold(negative_zero, negative_zero, Write::replace);
+  BOOST_TEST(!std::signbit(*negative_zero.as<float>()));
+}
+
+BOOST_AUTO_TEST_CASE(sums_and_copies_reach_every_element) {
+  Rig rig(3);
+  for (const auto [rows, cols] : {std::array<Index, 2>{0, 4}, {1, 70001}, {1499, 37}}) {
+    const Tensor a = rig.random(rows, cols);
+    const Tensor b = rig.random(rows, cols);
+    const Tensor bias = rig.random(1, cols);
+    Plain expected(rows, cols);
+    for (Index row = 0; row < rows; ++row)
+      for (Index col = 0; col < cols; ++col)
+        expected(row, col) =
+            a.row<float>(row)[col] + b.row<float>(row)[col] + bias.as<float>()[col];
+    const Tensor out = rig.blank(rows, cols);
+    rig->copy(out, a);
+    rig->add(out, out, b);
+    rig->add_bias(out, bias);
+    BOOST_TEST(error_of(out, expected) == 0);
+    rig->zero(out);
+    BOOST_TEST(error_of(out, Plain(rows, cols)) == 0);
+  }
+  std::vector<std::int32_t> host(3);
+  const Tensor device = rig.integers({9, 9, 9});
+  rig->upload(device, rig.integers({1, 2, 3}));
+  rig->zero(device.col_range({1, 2}));
+  rig->download(view_of(host), device);
+  BOOST_TEST(host == (std::vector<std::int32_t>{1, 0, 3}));
+}
+
+BOOST_AUTO_TEST_CASE(adamw_follows_its_formula) {
+  Rig rig;
+  const Index count = 1003;
+  const AdamTensors state = adam_state(rig, count);
+  Plain weights(state.weights);
+  Plain means(state.exp_avg);
+  Plain squares(state.exp_avg_sq);
+  for (Index i = 0; i < count; ++i) {
+    const double gradient = 0.5 * state.gradient.as<float>()[i];
+    means(0, i) = 0.9 * means(0, i) + 0.1 * gradient;
+    squares(0, i) = 0.95 * squares(0, i) + 0.05 * gradient * gradient;
+    weights(0, i) = weights(0, i) * (1 - 0.01 * 0.1) -
+                    0.01 * (means(0, i) / 0.271) / (std::sqrt(squares(0, i) / 0.142625) + 1e-3);
+  }
+  rig->adamw(state, third_step());
+  BOOST_TEST(error_of(state.weights, weights) < 3e-7);
+  BOOST_TEST(error_of(state.exp_avg, means) < 3e-7);
+  BOOST_TEST(error_of(state.exp_avg_sq, squares) < 3e-7);
+}
+
+BOOST_AUTO_TEST_CASE(adamw_is_the_same_wherever_it_is_cut) {
+  const Index count = 30011;
+  Rig whole(3);
+  whole->adamw(adam_state(whole, count), third_step());
+  Rig pieces;
+  const AdamTensors state = adam_state(pieces, count);
+  for (Index first = 0, size = 0; first < count; first += size, size = (size + 1) % 41) {
+    const Range cut{first, std::min(count, first + size)};
+    pieces->adamw({state.weights.elements(cut), state.exp_avg.elements(cut),
+                   state.exp_avg_sq.elements(cut), state.gradient.elements(cut)},
+                  third_step());
+  }
+  BOOST_TEST((whole.bits() == pieces.bits()));
+}
+
+BOOST_AUTO_TEST_CASE(squares_are_summed_in_double_precision) {
+  std::vector<double> totals;
+  for (const int threads : {1, 3}) {
+    Rig rig(threads, threads);
+    const Tensor x = rig.random(1, 100003, 1e25F);
+    const Tensor total = rig.zeros(DType::f64, 1);
+    for (const Range cut : {Range{0, 0}, {0, 5}, {5, x.cols}})
+      rig->add_squares(total, x.elements(cut));
+    BOOST_TEST(std::abs(*total.as<double>() / dot(x, x) - 1) < 1e-12);
+    totals.push_back(*total.as<double>());
+  }
+  BOOST_TEST(totals[0] == totals[1]);
+}
+
+BOOST_AUTO_TEST_CASE(bins_and_checksums_count_every_bit_pattern) {
+  Rig rig(3);
+  const Tensor x = rig.blank(7, 20001);
+  const Index first = Index{1} << 40U;
+  const Index row_length = 30000;
+  std::vector<std::uint64_t> bins(kSquareBins, 5);
+  std::vector<std::uint64_t> checksum(2, 5);
+  std::vector<std::uint64_t> expected_bins = bins;
+  std::vector<std::uint64_t> expected_checksum = checksum;
+  for (Index row = 0; row < x.rows; ++row) {
+    for (Index col = 0; col < x.cols; ++col) {
+      const auto bits = static_cast<std::uint32_t>(combine(row, col));
+      x.row<float>(row)[col] = std::bit_cast<float>(bits);
+      const std::uint64_t exponent = bits / (1U << 23U) % 256;
+      const std::uint64_t significand = bits % (1U << 23U) + (exponent > 0 ? 1U << 23U : 0);
+      expected_bins[2 * exponent] += significand * significand % (1U << 24U);
+      expected_bins[2 * exponent + 1] += significand * significand / (1U << 24U);
+      expected_checksum[0] += checksum_term(first + row * row_length + col, bits);
+      expected_checksum[1] += exponent == 255 ? 1 : 0;
+    }
+    rig->bin_squares(view_of(bins), x.row_range({row, row + 1}));
+  }
+  rig->add_checksum(view_of(checksum), x, first, row_length);
+  BOOST_TEST(bins == expected_bins);
+  BOOST_TEST(checksum == expected_checksum);
+}
+
+BOOST_AUTO_TEST_CASE(the_caller_keeps_its_subnormal_numbers) {
+  Rig rig;
+  const Tensor x = rig.random(2, 2);
+  rig->add(x, x, x);
+  const volatile float small = 1e-37F;
+  BOOST_TEST(small / 1000 > 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_processor_without_our_instructions_is_named) {
+  const auto old =
+      cpu::Processor::parse("model\t: 45\nmodel name\t: Old Xeon  \nflags\t: sse4_2 avx\n");
+  BOOST_CHECK_NO_THROW(old.require(" sse4_2 avx"));
+  BOOST_CHECK_EXCEPTION(old.require(" avx fma avx2"), RunError, [](const RunError& error) {
+    return std::string(error.what()).find("Old Xeon lacks fma avx2.") != std::string::npos;
+  });
+  const auto arm =
+      cpu::Processor::parse("Features\t: fp sve2\nCPU implementer\t: 0x41\nCPU part\t: 0xd4f\n");
+  BOOST_TEST(arm.name == "Arm 0x41 part 0xd4f");
+  BOOST_CHECK_THROW(arm.require("sve"), RunError);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace anygrid::test
