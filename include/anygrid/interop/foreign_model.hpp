@@ -4,6 +4,7 @@
 
 #include "anygrid/backend/backend.hpp"
 #include "anygrid/config/model_config.hpp"
+#include "anygrid/core/findings.hpp"
 #include "anygrid/layout/state.hpp"
 
 /// Weights that another program wrote: a Hugging Face folder, the name of a model in the local
@@ -19,8 +20,9 @@ bool is_foreign_model(const std::string& path);
 ModelConfig read_model_config(const std::string& path);
 
 /// Reads only the files' headers, and throws unless they hold every parameter of `model` in its
-/// shape, and nothing that the model would leave out.
-void check_foreign_weights(const std::string& path, const ModelConfig& model);
+/// shape, and nothing that the model would leave out. Returns what was assumed or dropped, as
+/// notes and warnings.
+Findings check_foreign_weights(const std::string& path, const ModelConfig& model);
 
 /// Fills the weights of every piece of this rank's shards, through a buffer of a few MiB. Refuses
 /// values that are not finite.

@@ -1,0 +1,27 @@
+#include "anygrid/cli/commands.hpp"
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/text.hpp"
+#include "anygrid/interop/convert.hpp"
+
+namespace anygrid {
+
+ExitStatus run_export(const ExportArguments& arguments, Session& session) {
+  session.world.agree([&] {
+    if (session.world.rank() != 0) return;
+    if (arguments.dtype != "float32" && arguments.dtype != "bfloat16") {
+      throw InputError("--dtype is {}; give float32 or bfloat16", arguments.dtype);
+    }
+    Findings findings;
+    const auto source = StoredModel::open(arguments.checkpoint, findings);
+    session.console.report(findings);
+    export_model(*source, arguments.folder,
+                 {.dtype = arguments.dtype == "bfloat16" ? DType::bf16 : DType::f32},
+                 session.console);
+    session.console.say(fmt::format("Exported {} ({}, {}) to {}", source->path(),
+                                    plural(source->table().element_count(), "parameter"),
+                                    arguments.dtype, arguments.folder));
+  });
+  return ExitStatus::done;
+}
+
+}  // namespace anygrid

@@ -1,0 +1,124 @@
+#include "anygrid/interop/generate.hpp"
+
+#include <omp.h>
+
+#include <cmath>
+#include <cstdio>
+
+#include "anygrid/backend/devices.hpp"
+#include "anygrid/cli/commands.hpp"
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/random.hpp"
+#include "anygrid/core/text.hpp"
+#include "anygrid/data/tokenizer.hpp"
+
+namespace anygrid {
+namespace {
+
+void check_sampling(const GenerateArguments& arguments) {
+  constexpr Index kMostTokens = 1'000'000;
+  if (arguments.max_tokens < 0 || arguments.max_tokens > kMostTokens) {
+    throw InputError("--max-tokens is {}; give 0 to {}", arguments.max_tokens, kMostTokens);
+  }
+  if (!std::isfinite(arguments.temperature) || arguments.temperature < 0) {
+    throw InputError("--temperature is {}; give 0 or more", arguments.temperature);
+  }
+  if (!(arguments.top_p > 0 && arguments.top_p <= 1)) {
+    throw InputError("--top-p is {}; give more than 0 and at most 1", arguments.top_p);
+  }
+}
+
+Tokenizer choose_tokenizer(const GenerateArguments& arguments, const StoredModel& stored) {
+  if (!arguments.tokenizer.empty()) return Tokenizer::load(arguments.tokenizer);
+  const NamedFiles files = stored.tokenizer();
+  if (const auto found = files.find("tokenizer.json"); found != files.end()) {
+    return Tokenizer::from_json(found->second, "the tokenizer of " + stored.path());
+  }
+  if (stored.model().tokenizer.empty()) {
+    throw InputError("{} names no tokenizer; give one with --tokenizer", stored.path());
+  }
+  try {
+    return Tokenizer::load(stored.model().tokenizer);
+  } catch (const InputError& error) {
+    throw InputError("{}\nOr give the model's tokenizer with --tokenizer.", error.what());
+  }
+}
+
+bool is_special(const Tokenizer& tokenizer, Index id) {
+  const auto token = static_cast<std::int32_t>(id);
+  return tokenizer.decode({&token, 1}, true).empty();
+}
+
+/// The default eos_token_id is plain text in most vocabularies, and then ends nothing.
+std::vector<Index> stop_tokens(const ModelConfig& model, const Tokenizer& tokenizer) {
+  std::vector<Index> stops = model.eos_tokens;
+  if (stops == ModelConfig().eos_tokens && !is_special(tokenizer, stops[0])) stops.clear();
+  if (tokenizer.eos()) stops.push_back(*tokenizer.eos());
+  return stops;
+}
+
+std::vector<std::int32_t> encode_prompt(const std::string& prompt, const ModelConfig& model,
+                                        const Tokenizer& tokenizer) {
+  std::vector<std::int32_t> tokens = tokenizer.encode(prompt);
+  if (tokens.empty() && model.bos_token && is_special(tokenizer, *model.bos_token)) {
+    tokens.push_back(static_cast<std::int32_t>(*model.bos_token));
+  }
+  if (tokens.empty()) throw InputError("--prompt has no tokens; give some text to continue");
+  for (const std::int32_t token : tokens) {
+    if (Range{0, model.vocabulary}.contains(token)) continue;
+    throw InputError(
+        "--prompt has the token {}, outside the model's vocabulary of {}; give the model's own "
+        "tokenizer with --tokenizer",
+        token, model.vocabulary);
+  }
+  return tokens;
+}
+
+void print_now(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw RunError("cannot write to standard output");
+  }
+}
+
+void generate(const GenerateArguments& arguments, Console& console) {
+  check_sampling(arguments);
+  Findings findings;
+  const auto stored = StoredModel::open(arguments.checkpoint, findings);
+  const ModelConfig& model = stored->model();
+  const Tokenizer tokenizer = choose_tokenizer(arguments, *stored);
+  const std::vector<Index> stops = stop_tokens(model, tokenizer);
+  std::vector<std::int32_t> tokens = encode_prompt(arguments.prompt, model, tokenizer);
+  const Index length = std::ssize(tokens) + arguments.max_tokens;
+  if (length > model.max_positions) {
+    findings.warnings.push_back(
+        fmt::format("the text may reach {}, beyond the model's max_position_embeddings of {}",
+                    plural(length, "token"), model.max_positions));
+  }
+  findings.notes.clear();  // Standard output is for the text.
+  console.report(findings);
+
+  const std::unique_ptr<Backend> cpu = make_cpu_backend(omp_get_max_threads());
+  Decoder decoder(*stored, length, *cpu);
+  const RandomSequence random(arguments.seed, "generate");
+  print_now(arguments.prompt);
+  std::string pending;
+  for (Index i = 0; i < arguments.max_tokens; ++i) {
+    tokens = {draw_token(decoder.feed(tokens), {arguments.temperature, arguments.top_p},
+                         random.uniform(i))};
+    if (std::find(stops.begin(), stops.end(), tokens[0]) != stops.end()) break;
+    pending += tokenizer.decode(tokens, true);
+    print_now(take_printable(pending, false));
+  }
+  print_now(take_printable(pending, true) + "\n");
+}
+
+}  // namespace
+
+ExitStatus run_generate(const GenerateArguments& arguments, Session& session) {
+  session.world.agree([&] {
+    if (session.world.rank() == 0) generate(arguments, session.console);
+  });
+  return ExitStatus::done;
+}
+
+}  // namespace anygrid

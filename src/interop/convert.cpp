@@ -1,0 +1,191 @@
+#include "anygrid/interop/convert.hpp"
+
+#include "anygrid/checkpoint/model_writer.hpp"
+#include "anygrid/config/load.hpp"
+#include "anygrid/core/bfloat16.hpp"
+#include "anygrid/core/text.hpp"
+#include "files.hpp"
+#include "json.hpp"
+#include "model_json.hpp"
+#include "tiles.hpp"
+
+namespace anygrid {
+namespace {
+
+using interop::Json;
+using interop::StagedFolder;
+using Shard = std::vector<std::pair<std::string, interop::StoredTensor>>;
+
+/// Streams a model's parameters, and shows how far it has come.
+class Copier {
+ public:
+  Copier(const StoredModel& source, Console& console)
+      : source_(source), console_(console), total_(source.table().element_count()) {}
+  Copier(const Copier&) = delete;
+  Copier& operator=(const Copier&) = delete;
+  ~Copier() { console_.clear_progress(); }
+
+  void copy(Index parameter, const StoredModel::Consumer& consume) {
+    source_.stream(parameter, [&](Index first, std::span<const float> values) {
+      consume(first, values);
+      done_ += std::ssize(values);
+      console_.show_progress(static_cast<double>(done_) / static_cast<double>(total_),
+                             source_.table()[parameter].name);
+    });
+  }
+
+ private:
+  const StoredModel& source_;
+  Console& console_;
+  Index total_;
+  Index done_ = 0;
+};
+
+std::vector<Shard> plan_shards(const ParameterTable& table, const ExportOptions& options) {
+  std::vector<Shard> shards(1);
+  Index used = 0;
+  for (const Parameter& parameter : table.parameters()) {
+    const Index bytes = parameter.size() * size_of(options.dtype);
+    if (used > 0 && used + bytes > options.shard_bytes) {
+      shards.emplace_back();
+      used = 0;
+    }
+    used += bytes;
+    shards.back().push_back({parameter.name,
+                             {.dtype = options.dtype == DType::bf16 ? "BF16" : "F32",
+                              .shape = interop::shape_of(parameter)}});
+  }
+  return shards;
+}
+
+void write_elements(const RawFile& file, Index offset, std::span<const float> values, DType dtype) {
+  if (dtype == DType::f32) {
+    file.write(offset, values.data(), std::ssize(values) * size_of(dtype));
+    return;
+  }
+  std::vector<std::uint16_t> narrow(values.size());
+  std::transform(values.begin(), values.end(), narrow.begin(), to_bfloat16);
+  file.write(offset, narrow.data(), std::ssize(narrow) * size_of(dtype));
+}
+
+void write_weights(const StoredModel& source, const ModelConfig& held, const StagedFolder& folder,
+                   const ExportOptions& options, Console& console) {
+  std::map<std::string, Index> in_source;
+  for (Index i = 0; i < source.table().size(); ++i) in_source[source.table()[i].name] = i;
+  const ParameterTable table(held);
+  const Index width = size_of(options.dtype);
+  std::vector<Shard> shards = plan_shards(table, options);
+  Copier copier(source, console);
+  Json index;
+  index["metadata"]["total_size"] = table.element_count() * width;
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    const std::string name =
+        shards.size() == 1 ? "model.safetensors"
+                           : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
+    const RawFile file(folder.path_of(name), RawFile::Mode::create);
+    const std::string header = interop::safetensors_header(shards[i]);
+    file.write(0, header.data(), std::ssize(header));
+    for (const auto& [parameter, tensor] : shards[i]) {
+      index["weight_map"][parameter] = name;
+      const auto write = [&, offset = tensor.offset](Index first, std::span<const float> values) {
+        write_elements(file, offset + first * width, values, options.dtype);
+      };
+      if (in_source.contains(parameter)) {
+        copier.copy(in_source[parameter], write);
+      } else {
+        write(0, std::vector<float>(tensor.shape[0]));  // A bias that only the class has.
+      }
+    }
+    file.sync();
+  }
+  if (shards.size() > 1) folder.write("model.safetensors.index.json", index.dump(2) + "\n");
+}
+
+/// `bytes` as byte-level BPE without merges, in which each byte has a printable character.
+std::string bytes_tokenizer_json() {
+  std::vector<std::string> entries;
+  int next_spare = 256;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool is_printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    entries.push_back(fmt::format("\"\\u{:04x}\": {}", is_printable ? byte : next_spare++, byte));
+  }
+  return fmt::format(
+      R"({{"version": "1.0", "added_tokens": [], "pre_tokenizer": {0}, "decoder": {0},
+ "model": {{"type": "BPE", "merges": [], "vocab": {{{1}}}}}}}
+)",
+      R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": false})",
+      join(entries, ", "));
+}
+
+/// Without a stated class, transformers would treat the tokenizer as its model family's own.
+void state_tokenizer_class(NamedFiles& files) {
+  const std::string name = "tokenizer_config.json";
+  if (!files.contains("tokenizer.json")) return;
+  Json settings = files.contains(name) ? interop::parse_json_object(files[name], name) : Json();
+  if (settings.contains("tokenizer_class")) return;
+  settings["tokenizer_class"] = "PreTrainedTokenizerFast";
+  files[name] = settings.dump(2) + "\n";
+}
+
+/// A checkpoint's list of files is data, and must not choose where we write.
+bool is_companion_file(const std::string& name) {
+  return !name.starts_with('.') && !name.starts_with("model") && name != "config.json" &&
+         name.find('/') == std::string::npos;
+}
+
+}  // namespace
+
+void import_model(const StoredModel& source, const std::string& file, Console& console) {
+  if (interop::exists(file)) {
+    throw InputError("{} already exists; remove it, or name a new file such as model.h5", file);
+  }
+  interop::create_folders(interop::parent_folder(file));
+  const CheckpointHeader header{.config = to_yaml(source.model(), source.model().tokenizer),
+                                .sources = {interop::absolute_path(source.path())},
+                                .files = source.tokenizer()};
+  ModelWriter writer(file, source.table(), header);
+  Copier copier(source, console);
+  for (Index parameter = 0; parameter < source.table().size(); ++parameter) {
+    copier.copy(parameter, [&](Index first, std::span<const float> values) {
+      writer.write(parameter, first, values);
+    });
+  }
+  writer.finish();
+}
+
+void export_model(const StoredModel& source, const std::string& folder,
+                  const ExportOptions& options, Console& console) {
+  ModelConfig held = interop::exportable(source.model());
+  NamedFiles files = source.tokenizer();
+  if (held.tokenizer == "bytes") {
+    files["tokenizer.json"] = bytes_tokenizer_json();
+    // Among bytes, the default ids would be mere control characters.
+    if (held.bos_token == ModelConfig().bos_token) held.bos_token.reset();
+    if (held.eos_tokens == ModelConfig().eos_tokens) held.eos_tokens.clear();
+  }
+  state_tokenizer_class(files);
+
+  StagedFolder staged(folder);
+  write_weights(source, held, staged, options, console);
+  for (const auto& [name, contents] : files) {
+    if (is_companion_file(name)) staged.write(name, contents);
+  }
+  staged.write("config.json", interop::hugging_face_config(held, options.dtype));
+  staged.publish("config.json");
+
+  if (held.family != source.model().family) {
+    console.say(fmt::format("The model is written as {}, since transformers' {} cannot hold it.",
+                            held.family, source.model().family));
+  }
+  if (files.empty()) {
+    Findings findings;
+    findings.warnings.push_back(fmt::format(
+        "{}; copy a tokenizer's files into {} if you need one",
+        held.tokenizer.empty() ? "the model names no tokenizer"
+                               : "the model's tokenizer, " + held.tokenizer + ", was not found",
+        folder));
+    console.report(findings);
+  }
+}
+
+}  // namespace anygrid

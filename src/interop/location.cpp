@@ -1,0 +1,107 @@
+#include "location.hpp"
+
+#include "anygrid/checkpoint/folder.hpp"
+#include "anygrid/config/load.hpp"
+#include "anygrid/core/text.hpp"
+#include "anygrid/data/hub.hpp"
+#include "anygrid/interop/stored_model.hpp"
+#include "files.hpp"
+
+namespace anygrid {
+namespace interop {
+namespace {
+
+bool is_nanotron_step(const std::string& folder) {
+  return is_folder(folder + "/model") &&
+         (exists(folder + "/model_config.json") || exists(folder + "/checkpoint_metadata.json"));
+}
+
+/// The step that latest.txt names in a folder of nanotron checkpoints.
+std::optional<std::string> latest_nanotron_step(const std::string& folder) {
+  if (!is_file(folder + "/latest.txt")) return std::nullopt;
+  std::string step = read_whole_file(folder + "/latest.txt", 4096);
+  std::erase_if(step, [](char c) { return c < '0' || c > '9'; });
+  if (step.empty() || !is_nanotron_step(folder + "/" + step)) return std::nullopt;
+  return folder + "/" + step;
+}
+
+std::string local_path(const std::string& name) {
+  return exists(name) || !is_hub_name(name) ? name : find_in_hub_cache(name).value_or(name);
+}
+
+}  // namespace
+
+std::optional<ForeignFolder> find_foreign_folder(const std::string& path) {
+  const std::string folder = local_path(path);
+  if (!is_folder(folder) || !list_checkpoints(folder).empty()) return std::nullopt;
+  if (is_nanotron_step(folder)) return ForeignFolder{folder, true};
+  if (exists(folder + "/config.json")) return ForeignFolder{folder, false};
+  if (const auto step = latest_nanotron_step(folder)) return ForeignFolder{*step, true};
+  return std::nullopt;
+}
+
+std::string find_checkpoint(const std::string& path) {
+  if (path.starts_with("s3://")) {
+    throw InputError("{} is not read from S3; copy it with `aws s3 sync {} FOLDER`, and name that",
+                     path, shell_quote(path));
+  }
+  if (!exists(path) && is_hub_name(path) && !path.ends_with(".h5")) {
+    throw InputError("{} does not exist; if it is a model on the hub, download it with `{}`", path,
+                     hub_download_command(path));
+  }
+  if (is_folder(path) && list_checkpoints(path).empty()) {
+    throw InputError(
+        "{} holds no model: no step-*.h5 of anygrid, no config.json of Hugging Face, and no "
+        "model_config.json or latest.txt of nanotron",
+        path);
+  }
+  if (is_file(path) && (path.ends_with(".safetensors") || path.ends_with(".json"))) {
+    throw InputError("{} is one file of a model; name its folder, {}", path, parent_folder(path));
+  }
+  return resolve_checkpoint(path);
+}
+
+std::string find_tokenizer(const ForeignFolder& folder) {
+  for (const char* name : {"/tokenizer.json", "/tokenizer.model", "/vocab.json"}) {
+    if (is_file(folder.path + name)) return absolute_path(folder.path);
+  }
+  const std::string run_config = folder.path + "/config.yaml";
+  if (!folder.is_nanotron || !is_file(run_config)) return "";
+  Findings irrelevant;
+  std::string name;
+  irrelevant.attempt([&] {
+    name = parse_config(read_config_file(run_config), {}, {}, irrelevant).config.tokenizer;
+  });
+  return name == "bytes" ? "" : name;
+}
+
+}  // namespace interop
+
+NamedFiles tokenizer_files(const std::string& name) {
+  constexpr Index kMostBytes = Index{256} << 20;
+  if (name.empty() || name == "bytes") return {};
+  const std::string path = interop::local_path(name);
+  const bool is_lone_file = interop::is_file(path);
+  const std::string folder = is_lone_file ? interop::parent_folder(path) : path;
+  NamedFiles files;
+  if (is_lone_file) {
+    files["tokenizer.json"] = interop::read_whole_file(path, kMostBytes);
+    // Under another name, its neighbours may describe another tokenizer.
+    if (!("/" + path).ends_with("/tokenizer.json")) return files;
+  }
+  const auto add = [&](std::initializer_list<const char*> names) {
+    for (const char* file : names) {
+      const std::string whole = folder + "/" + file;
+      if (files.contains(file) || !interop::is_file(whole)) continue;
+      files[file] = interop::read_whole_file(whole, kMostBytes);
+    }
+  };
+  add({"tokenizer.json", "tokenizer.model"});
+  if (files.empty()) add({"vocab.json", "merges.txt"});
+  if (files.empty()) return {};
+  add({"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+       "chat_template.jinja", "generation_config.json"});
+  return files;
+}
+
+}  // namespace anygrid

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "anygrid/checkpoint/raw_file.hpp"
+
+namespace anygrid::interop {
+
+struct StoredTensor {
+  std::string file;
+  std::string dtype;  ///< As the format names it, such as "BF16".
+  std::vector<Index> shape;
+  Index offset = 0;  ///< Of its first byte in the file.
+};
+
+struct Safetensors {
+  std::map<std::string, StoredTensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Reads a file's header, and checks that the tensors fill the rest of it. Throws InputError.
+Safetensors read_safetensors(const std::string& path);
+
+/// 4 for F32, 2 for F16 and BF16, and 0 for the types that anygrid does not read.
+Index element_bytes(const std::string& dtype);
+
+/// The tensor's elements from `first` on, as float32. `file` is the tensor's.
+void read_elements(const RawFile& file, const StoredTensor& tensor, Index first,
+                   std::span<float> out);
+
+/// The bytes that precede the data of these tensors. Sets their offsets, in the order given.
+std::string safetensors_header(std::vector<std::pair<std::string, StoredTensor>>& tensors);
+
+/// "[259, 64]"
+std::string shape_text(const std::vector<Index>& shape);
+
+}  // namespace anygrid::interop

@@ -1,0 +1,139 @@
+#include "anygrid/interop/stored_model.hpp"
+
+#include "anygrid/checkpoint/reader.hpp"
+#include "anygrid/config/load.hpp"
+#include "anygrid/interop/foreign_model.hpp"
+#include "location.hpp"
+#include "model_json.hpp"
+#include "tiles.hpp"
+
+namespace anygrid {
+namespace {
+
+using interop::ForeignFolder;
+
+class OwnModel : public StoredModel {
+ public:
+  explicit OwnModel(const std::string& file)
+      : reader_(file), model_(parse_saved_config(reader_.header().config).model), table_(model_) {
+    reader_.expect_parameters(table_);
+  }
+
+  const std::string& path() const override { return reader_.path(); }
+  const ModelConfig& model() const override { return model_; }
+  const ParameterTable& table() const override { return table_; }
+
+  NamedFiles tokenizer() const override {
+    const NamedFiles& inside = reader_.header().files;
+    if (model_.tokenizer == "bytes") return {};
+    return inside.empty() ? tokenizer_files(model_.tokenizer) : inside;
+  }
+
+  void stream(Index parameter, const Consumer& consume) const override {
+    reader_.stream(*reader_.find(Slot::weights, table_[parameter].name), consume);
+  }
+
+ private:
+  CheckpointReader reader_;
+  ModelConfig model_;
+  ParameterTable table_;
+};
+
+class ForeignModel : public StoredModel {
+ public:
+  ForeignModel(const ForeignFolder& folder, Findings& findings)
+      : path_(folder.path),
+        source_(folder.is_nanotron ? interop::tile_nanotron(path_, findings)
+                                   : interop::tile_hugging_face(path_, findings)),
+        table_(source_.model) {
+    source_.model.tokenizer = find_tokenizer(folder);
+  }
+
+  const std::string& path() const override { return path_; }
+  const ModelConfig& model() const override { return source_.model; }
+  const ParameterTable& table() const override { return table_; }
+  NamedFiles tokenizer() const override { return tokenizer_files(model().tokenizer); }
+
+  void stream(Index parameter, const Consumer& consume) const override {
+    stream_box(parameter, {{0, table_[parameter].rows}, {0, table_[parameter].cols}}, consume);
+  }
+
+  /// The consumer's `first` counts the box's elements.
+  void stream_box(Index parameter, Box box, const Consumer& consume) const {
+    constexpr Index kBufferElements = Index{1} << 20;
+    if (box.size() == 0) return;
+    const Index step = std::max<Index>(kBufferElements / box.cols.size(), 1);
+    std::vector<float> buffer;
+    for (Index row = box.rows.begin; row < box.rows.end; row += step) {
+      const Box part{intersect(box.rows, {row, row + step}), box.cols};
+      buffer.resize(part.size());
+      read_box(source_, table_, parameter, part, buffer);
+      consume((row - box.rows.begin) * box.cols.size(), buffer);
+    }
+  }
+
+  void expect(const ModelConfig& wanted) const {
+    for (const ConfigChange& change : compare_mathematics(model(), wanted)) {
+      throw InputError("{} is {}, but the model at {} has {}; leave model_config out to use that",
+                       change.key, change.new_value, path_, change.old_value);
+    }
+  }
+
+ private:
+  std::string path_;
+  interop::TiledModel source_;
+  ParameterTable table_;
+};
+
+ForeignFolder require_foreign_folder(const std::string& path) {
+  if (const auto folder = interop::find_foreign_folder(path)) return *folder;
+  throw InputError("{} is an anygrid checkpoint", interop::find_checkpoint(path));
+}
+
+}  // namespace
+
+std::unique_ptr<StoredModel> StoredModel::open(const std::string& path, Findings& findings) {
+  if (const auto folder = interop::find_foreign_folder(path)) {
+    return std::make_unique<ForeignModel>(*folder, findings);
+  }
+  return std::make_unique<OwnModel>(interop::find_checkpoint(path));
+}
+
+bool is_foreign_model(const std::string& path) {
+  return interop::find_foreign_folder(path).has_value();
+}
+
+ModelConfig read_model_config(const std::string& path) {
+  const std::optional<ForeignFolder> folder = interop::find_foreign_folder(path);
+  if (!folder) return OwnModel(interop::find_checkpoint(path)).model();
+  Findings repeated_later;
+  ModelConfig model =
+      folder->is_nanotron
+          ? interop::read_nanotron_config(folder->path + "/model_config.json", repeated_later).model
+          : interop::read_hugging_face_config(folder->path + "/config.json", repeated_later);
+  model.tokenizer = find_tokenizer(*folder);
+  return model;
+}
+
+Findings check_foreign_weights(const std::string& path, const ModelConfig& model) {
+  Findings findings;
+  ForeignModel(require_foreign_folder(path), findings).expect(model);
+  return findings;
+}
+
+void load_foreign_weights(const std::string& path, const Layout& layout, const RankState& state,
+                          Backend& backend) {
+  Findings reported_before;
+  const ForeignModel source(require_foreign_folder(path), reported_before);
+  source.expect(layout.model());
+  for (const UnitState& unit : state) {
+    for (const Piece& piece : unit.layout.pieces(unit.shard)) {
+      const Tensor target = unit[Slot::weights].part(piece.flat());
+      source.stream_box(piece.parameter, piece.box, [&](Index first, std::span<const float> part) {
+        backend.upload(target.elements({first, first + std::ssize(part)}), view_of(part));
+      });
+    }
+  }
+}
+
+}  // namespace anygrid
