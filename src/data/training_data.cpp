@@ -172,21 +172,16 @@ void TrainingData::restore(std::string_view position, Index step, Findings& find
 struct ValidationData::State {
   std::vector<OpenDataset> datasets;
   Index size = 0;
-  Index vocabulary = 0;
 };
 
 ValidationData::ValidationData(const Config& config, const Communicator& world, Console& console)
     : state_(std::make_unique<State>()) {
-  ensure(config.validation.has_value(), "there is a validation dataset");
+  ensure(config.validation && config.validation->kind != DatasetConfig::Kind::random,
+         "there is a validation dataset");
   std::vector<DatasetSpec> datasets;
-  for (BlendMember& member : blend_of(*config.validation)) datasets.push_back(member.dataset);
+  for (const BlendMember& member : blend_of(*config.validation)) datasets.push_back(member.dataset);
   state_->datasets = open_datasets(datasets, config, world, console);
-  state_->vocabulary = config.model.vocabulary;
-  const Index random_batches = std::max<Index>(config.tokens.validation_batches, 1);
-  for (const OpenDataset& dataset : state_->datasets) {
-    state_->size += dataset.corpus ? dataset.corpus->samples()
-                                   : random_batches * config.tokens.global_batch_size;
-  }
+  for (const OpenDataset& dataset : state_->datasets) state_->size += dataset.corpus->samples();
 }
 
 ValidationData::ValidationData(ValidationData&&) noexcept = default;
@@ -199,9 +194,6 @@ Index ValidationData::size() const {
 void ValidationData::read(Index sample, Sample out) const {
   ensure(sample >= 0 && sample < size(), "the validation sample exists");
   for (const OpenDataset& dataset : state_->datasets) {
-    if (!dataset.corpus) {
-      return read_random_sample(hash_text("validation"), sample, state_->vocabulary, out);
-    }
     if (sample < dataset.corpus->samples()) return dataset.corpus->read(sample, out);
     sample -= dataset.corpus->samples();
   }
