@@ -31,8 +31,8 @@ inline void append_reduce_scatter(std::vector<Turn>& turns, Partition parts, int
                             : Turn{middle + rank - low, right, left, true});
       high = middle;
     } else {
-      if (odd && rank == high - 1) turns.push_back({middle - 1, {}, right, true});
       turns.push_back({low + rank - middle, left, right, true});
+      if (odd && rank == high - 1) turns.push_back({middle - 1, {}, right, true});
       low = middle;
     }
   }
