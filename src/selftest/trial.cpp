@@ -1,0 +1,195 @@
+#include "trial.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "anygrid/backend/devices.hpp"
+#include "anygrid/core/random.hpp"
+
+namespace anygrid {
+namespace {
+
+constexpr Index kMargin = 256;
+
+// Float32 sums of a few thousand terms in another order stay well within the first limit, and TF32
+// products do not. The others allow four and twelve bf16 roundings of 2^-9 each.
+constexpr double kFloatLimit = 2e-5;
+constexpr double kRoundedLimit = 4 * 0x1p-9;
+constexpr double kChainedLimit = 12 * 0x1p-9;
+
+double limit_for(Precision precision, DType compute_type, DType output_type) {
+  if (precision == Precision::exact) return 0;
+  if (compute_type == DType::bf16 && precision == Precision::chained) return kChainedLimit;
+  return output_type == DType::bf16 ? kRoundedLimit : kFloatLimit;
+}
+
+double rounded_to(DType dtype, double value) {
+  return dtype == DType::bf16 ? from_bfloat16(to_bfloat16(static_cast<float>(value))) : value;
+}
+
+const char* name_of_placement(Placement placement) {
+  if (placement == Placement::packed) return "packed";
+  return placement == Placement::wide ? "with longer rows" : "at odd offsets and strides";
+}
+
+}  // namespace
+
+Trial::Trial(Backend& backend, DType dtype, Placement placement)
+    : backend_(backend),
+      dtype_(dtype),
+      compute_type_(backend.device() == Device::cpu ? DType::f32 : dtype),
+      placement_(placement) {}
+
+Trial::Slab& Trial::add_slab(DType dtype, Index rows, Index cols, Placement placement) {
+  const Index number = std::ssize(slabs_);
+  const bool awkward = placement == Placement::awkward;
+  const Index offset = kMargin + (awkward ? 1 + 2 * (number % 4) : 0);
+  const Index stride = cols + (awkward ? 1 + number % 3 : placement == Placement::wide ? 128 : 0);
+  DeviceArray array(backend_, dtype, offset + rows * stride + kMargin);
+  const Tensor view = array.device().matrix(rows, stride, offset).col_range({0, cols});
+  return slabs_.emplace_back(Slab{std::move(array), view, offset});
+}
+
+Tensor Trial::filled(Kind kind, Index rows, Index cols, const Values& values) {
+  const std::array types = {compute_type_, DType::f32, DType::f64, DType::i32, DType::u64};
+  Slab& slab = add_slab(types[static_cast<std::size_t>(kind)], rows, cols, placement_);
+  for (Index i = 0; i < rows * cols; ++i) {
+    slab.array.set(slab.place(i), kind == Kind::compute ? rounded_to(dtype_, values(i)) : values(i));
+  }
+  slab.array.upload();
+  return slab.view;
+}
+
+Tensor Trial::random(Index rows, Index cols, double scale, Kind kind) {
+  const RandomSequence numbers(slabs_.size(), "selftest");
+  return filled(kind, rows, cols, [&](Index i) { return scale * (2 * numbers.uniform(i) - 1); });
+}
+
+Tensor Trial::output(Index rows, Index cols, Write write, Kind kind) {
+  if (write == Write::add) return random(rows, cols, 1, kind);
+  return filled(kind, rows, cols, [](Index) { return NAN; });
+}
+
+Tensor Trial::scratch(Index bytes) {
+  Slab& slab = add_slab(DType::byte, 1, bytes, Placement::packed);
+  slab.is_scratch = true;
+  slab.array.upload();
+  return slab.view;
+}
+
+void Trial::expect_same(const Tensor& first, const Tensor& second) {
+  twins_.emplace_back(first, second);
+}
+
+const Trial::Slab& Trial::slab_of(const Tensor& tensor) const {
+  const auto found = std::find_if(slabs_.begin(), slabs_.end(),
+                                  [&](const Slab& slab) { return slab.view.data == tensor.data; });
+  ensure(found != slabs_.end(), "a trial compares whole operands");
+  return *found;
+}
+
+std::string Trial::describe(const Slab& slab) const {
+  return fmt::format("operand {} [{}, {}]", &slab - slabs_.data() + 1, slab.view.rows,
+                     slab.view.cols);
+}
+
+void Trial::check_margins(const Slab& slab) const {
+  const std::uint64_t untouched = ~std::uint64_t{0} >> (64 - 8 * size_of(slab.view.dtype));
+  const auto check = [&](Index begin, Index end) {
+    for (Index at = begin; at < end; ++at) {
+      if (slab.array.bits(at) == untouched) continue;
+      throw RunError("a write outside {}, at offset {}", describe(slab), at - slab.offset);
+    }
+  };
+  Index after_row = 0;
+  for (Index row = 0; row < slab.view.rows; ++row) {
+    check(after_row, slab.offset + row * slab.view.stride);
+    after_row = slab.offset + row * slab.view.stride + slab.view.cols;
+  }
+  check(after_row, slab.array.device().size());
+}
+
+void Trial::finish() {
+  for (Slab& slab : slabs_) {
+    slab.array.download();
+    check_margins(slab);
+  }
+  for (const auto& [first, second] : twins_) {
+    const Slab& left = slab_of(first);
+    const Slab& right = slab_of(second);
+    for (Index i = 0; i < first.size(); ++i) {
+      if (left.bits(i) == right.bits(i)) continue;
+      throw RunError("{} and {} differ in element {}", describe(left), describe(right), i);
+    }
+  }
+}
+
+void Trial::compare_with(const Trial& reference, Precision precision, Outcome& outcome) const {
+  for (std::size_t number = 0; number < slabs_.size(); ++number) {
+    const Slab& own = slabs_[number];
+    const Slab& expected = reference.slabs_[number];
+    if (own.is_scratch) continue;
+    const DType type = own.view.dtype;
+    const bool is_integer = type == DType::i32 || type == DType::u64;
+    const double limit = is_integer ? 0 : limit_for(precision, compute_type_, type);
+    double scale = 1e-30;
+    for (Index i = 0; i < own.view.size(); ++i) {
+      if (std::isfinite(expected.get(i))) scale = std::max(scale, std::abs(expected.get(i)));
+    }
+    for (Index i = 0; i < own.view.size(); ++i) {
+      const double value = own.get(i);
+      const double wanted = limit == 0 ? rounded_to(type, expected.get(i)) : expected.get(i);
+      // NaN stands for "not written", which is a failure even if the reference agrees.
+      if (is_integer ? own.bits(i) == expected.bits(i) : value == wanted) continue;
+      const double error = std::abs(value - wanted) / scale;
+      outcome.error = std::max(outcome.error, error);
+      if (limit > 0 && error <= limit) continue;
+      throw RunError("{} has {:.9g} in place of {:.9g} at ({}, {})", describe(own), value, wanted,
+                     i / own.view.cols, i % own.view.cols);
+    }
+  }
+}
+
+Outcome compare_operation(const Operation& operation, DType dtype, Backend& subject,
+                          Backend& reference) {
+  // The CPU's threads may not change a bit.
+  const Precision precision =
+      subject.device() == Device::cpu ? Precision::exact : operation.precision;
+  Outcome outcome{operation.name, dtype, 0, limit_for(precision, dtype, dtype)};
+  std::string doing = "preparing";
+  try {
+    StepShape shape = kTrialShape;
+    reference.prepare(shape);
+    shape.dtype = dtype;
+    subject.prepare(shape);
+    for (int number = 0; number < operation.cases; ++number) {
+      const auto run = [&](Backend& backend, Placement placement) {
+        doing = fmt::format("case {}, {}", number + 1,
+                            &backend == &subject ? name_of_placement(placement) : "the reference");
+        Trial trial(backend, dtype, placement);
+        operation.run(trial, number);
+        trial.finish();
+        return trial;
+      };
+      const Trial expected = run(reference, Placement::packed);
+      const Trial packed = run(subject, Placement::packed);
+      packed.compare_with(expected, precision, outcome);
+      run(subject, Placement::wide).compare_with(packed, Precision::exact, outcome);
+      run(subject, Placement::awkward).compare_with(expected, precision, outcome);
+    }
+  } catch (const Error& error) {
+    outcome.failure = fmt::format("{}: {}", doing, error.what());
+  }
+  return outcome;
+}
+
+void check_operations(Backend& subject, const Report& report) {
+  const std::unique_ptr<Backend> reference = make_cpu_backend(1);
+  for (const Operation& operation : all_operations()) {
+    for (const DType dtype : compute_types(subject)) {
+      report(compare_operation(operation, dtype, subject, *reference));
+    }
+  }
+}
+
+}  // namespace anygrid

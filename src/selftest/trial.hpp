@@ -1,0 +1,112 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "checks.hpp"
+#include "device_array.hpp"
+
+namespace anygrid {
+
+/// How close to the reference a device must come.
+enum class Precision {
+  exact,    ///< The interface fixes every rounding.
+  rounded,  ///< Float32 arithmetic in any order, rounded to the output's type.
+  chained   ///< Values on the way may have the compute type too.
+};
+
+/// Where a trial puts its operands.
+enum class Placement {
+  packed,
+  wide,    ///< Longer rows of the same alignment, which may not change a bit.
+  awkward  ///< Odd offsets and strides.
+};
+
+/// The type of an operand: float32 or bf16 as the trial computes, or a fixed one.
+enum class Kind { compute, f32, f64, i32, u64 };
+
+/// Covers the operands of every case that does not prepare the back end itself.
+inline constexpr StepShape kTrialShape{.tokens = 320,
+                                       .length = 160,
+                                       .hidden = 2056,
+                                       .heads = 6,
+                                       .kv_heads = 3,
+                                       .head_dim = 64,
+                                       .intermediate = 2056,
+                                       .vocabulary = 1100};
+
+/// One run of one case on one back end. It makes the operands, the same ones in every run, and sets
+/// a margin around each. Afterwards all are compared, so a stray write shows, in an input too.
+class Trial {
+ public:
+  using Values = std::function<double(Index element)>;
+
+  /// Inputs are rounded to `dtype`, also on the CPU, which holds them as float32.
+  Trial(Backend& backend, DType dtype, Placement placement);
+
+  Backend& backend() const { return backend_; }
+  DType compute_type() const { return compute_type_; }
+
+  Tensor filled(Kind kind, Index rows, Index cols, const Values& values);
+
+  /// Uniform in [-scale, scale].
+  Tensor random(Index rows, Index cols, double scale = 1, Kind kind = Kind::compute);
+
+  /// NaN if it is to be replaced, since it may then hold anything.
+  Tensor output(Index rows, Index cols, Write write = Write::replace, Kind kind = Kind::compute);
+
+  /// Aligned bytes that are not compared.
+  Tensor scratch(Index bytes);
+
+  /// Two whole operands that must end with the same bits.
+  void expect_same(const Tensor& first, const Tensor& second);
+
+  /// Fetches the results. Throws RunError if a margin has changed or an expectation is not met.
+  void finish();
+
+  /// Raises the outcome's error. Throws RunError if it is too large.
+  void compare_with(const Trial& reference, Precision precision, Outcome& outcome) const;
+
+ private:
+  struct Slab {
+    DeviceArray array;
+    Tensor view;
+    Index offset = 0;
+    bool is_scratch = false;
+
+    Index place(Index element) const {
+      return offset + element / view.cols * view.stride + element % view.cols;
+    }
+    double get(Index element) const { return array.get(place(element)); }
+    std::uint64_t bits(Index element) const { return array.bits(place(element)); }
+  };
+
+  Slab& add_slab(DType dtype, Index rows, Index cols, Placement placement);
+  const Slab& slab_of(const Tensor& tensor) const;
+  void check_margins(const Slab& slab) const;
+  std::string describe(const Slab& slab) const;
+
+  Backend& backend_;
+  DType dtype_;
+  DType compute_type_;
+  Placement placement_;
+  std::vector<Slab> slabs_;
+  std::vector<std::pair<Tensor, Tensor>> twins_;
+};
+
+/// An operation, or a few that only work together, and its cases.
+struct Operation {
+  const char* name;
+  Precision precision;
+  int cases;
+  void (*run)(Trial& trial, int number);
+};
+
+std::vector<Operation> all_operations();
+
+/// Runs each case on the reference, and on the subject in each placement.
+Outcome compare_operation(const Operation& operation, DType dtype, Backend& subject,
+                          Backend& reference);
+
+}  // namespace anygrid
