@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "anygrid/train/run_plan.hpp"
+
+/// What a run will cost, calculated from its plan without allocating anything.
+namespace anygrid {
+
+/// A rank's memory by kind: on the GPU if it has one.
+struct MemoryForecast {
+  int stage = 0;
+  std::vector<std::pair<std::string, Index>> kinds;
+  Index host_bytes = 0;  ///< Beside a GPU's: the checkpoint snapshot and buffers.
+
+  Index total() const;
+};
+
+/// Of the rank that needs most.
+MemoryForecast forecast_memory(const RunPlan& plan, int threads);
+
+/// Bytes that a rank sends in a step, if sums and gathers go round a ring.
+struct Traffic {
+  double tp = 0;
+  double dp = 0;
+  double pipeline = 0;
+};
+
+/// Each figure is that of the stage which sends most.
+Traffic forecast_traffic(const RunPlan& plan);
+
+/// The share of a step that a stage spends waiting for the pipeline to fill and drain.
+double pipeline_bubble(const RunPlan& plan);
+
+/// Operations of both passes for one token: 6 for each weight in a product, and causal attention.
+/// Recomputation does not count.
+double model_flops_per_token(const Config& config);
+
+/// A rough step time from assumed speeds, good only for comparing grids.
+double relative_step_time(const RunPlan& plan);
+
+/// Layers on each pipeline stage.
+std::vector<Index> layers_per_stage(const Layout& layout);
+
+}  // namespace anygrid

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "anygrid/train/trainer.hpp"
+
+namespace anygrid {
+
+/// All that is logged about one step.
+struct StepRecord {
+  Index step = 0;
+  Index consumed_samples = 0;
+  Index tokens = 0;  ///< In this step.
+  StepResult result;
+  std::optional<double> validation_loss;
+  std::optional<double> load_seconds;
+
+  double tokens_per_second() const { return static_cast<double>(tokens) / result.times.total; }
+};
+
+/// metrics.jsonl: one object for each step, once, however often the job was killed.
+class MetricsFile {
+ public:
+  /// Drops the rows after `last_step`, which are about to be run again, and any half-written one.
+  MetricsFile(std::string path, Index last_step);
+  MetricsFile(const MetricsFile&) = delete;
+  MetricsFile& operator=(const MetricsFile&) = delete;
+  ~MetricsFile();
+
+  void append(const StepRecord& record);
+
+  /// Adds a field to the row that was just appended; does nothing if there is none.
+  void add_save_stall(double seconds);
+
+  /// Makes the rows so far survive the loss of this node.
+  void sync() const;
+
+ private:
+  void write_at(Index offset, const std::string& text);
+
+  std::string path_;
+  int descriptor_ = -1;
+  Index size_ = 0;
+  bool has_appended_ = false;
+};
+
+}  // namespace anygrid

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "anygrid/core/console.hpp"
+#include "anygrid/train/forecast.hpp"
+
+namespace anygrid {
+
+/// One aligned line of a summary.
+void say_item(Console& console, std::string_view label, std::string_view text);
+
+/// The model, grid, batch and memory: what `train` and `plan` both begin with.
+void summarise(const RunPlan& plan, const MemoryForecast& memory, Console& console);
+
+}  // namespace anygrid

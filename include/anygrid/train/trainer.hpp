@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "anygrid/comm/grid.hpp"
+#include "anygrid/data/sample.hpp"
+#include "anygrid/train/run_plan.hpp"
+
+namespace anygrid {
+
+/// Fills in the sample with this number.
+using SampleReader = std::function<void(Index number, Sample out)>;
+
+/// A loss summed over labels.
+struct Score {
+  double sum = 0;
+  Index labels = 0;
+  double mean() const { return sum / static_cast<double>(std::max<Index>(labels, 1)); }
+};
+
+/// Where this rank's time went. What is left of the total is compute.
+struct StepTimes {
+  double total = 0;
+  double tp = 0;
+  double dp = 0;
+  double pipeline = 0;
+  double compute() const { return std::max(total - tp - dp - pipeline, 0.0); }
+};
+
+struct StepResult {
+  double loss = 0;
+  double gradient_norm = 0;  ///< Before clipping.
+  double rate = 0;
+  StepTimes times;
+};
+
+/// Counts the buffers that a Trainer at `point` allocates.
+Arena count_buffers(const RunPlan& plan, GridPoint point);
+
+/// One rank's model, optimizer and memory. All calls are collective over the grid and throw on all
+/// ranks alike; a step allocates nothing.
+class Trainer {
+ public:
+  /// The state is zero until it is filled and shared. The arguments must outlive the trainer.
+  Trainer(const RunPlan& plan, const Grid& grid, Backend& backend);
+  ~Trainer();
+
+  const RankState& state();
+
+  /// Call once each rank has filled its shards of state().
+  void share_state();
+
+  /// Training step number `step`, which is update number `adam_step` of the moments. If the loss or
+  /// the gradient is not finite, throws and leaves the state as it was.
+  StepResult step(Index step, Index adam_step, const SampleReader& read);
+
+  /// The loss of samples 0 to `samples` - 1.
+  Score evaluate(Index samples, const SampleReader& read);
+
+ private:
+  struct Parts;
+
+  /// Adds the loaded batch's losses in the order of its micro-batches.
+  void add_losses(Score& score);
+  StepTimes take_waits();
+
+  const RunPlan& plan_;
+  const Grid& grid_;
+  Backend& backend_;
+  Arena arena_;
+  std::unique_ptr<Parts> parts_;
+  std::vector<double> losses_;  ///< For each micro-batch of a step; then the number of labels.
+};
+
+}  // namespace anygrid

@@ -1,0 +1,159 @@
+#include "anygrid/optim/optimizer.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "gradients.hpp"
+#include "weights.hpp"
+
+namespace anygrid {
+namespace {
+
+/// The value of Backend::bin_squares' bins, added in a fixed order.
+double sum_of_bins(const std::array<std::uint64_t, kSquareBins>& bins) {
+  constexpr int kNotFinite = 255;
+  constexpr int kBiasAndPrecision = 127 + 23;
+  if (bins[2 * kNotFinite + 1] != 0) return std::numeric_limits<double>::quiet_NaN();
+  double sum = 0;
+  for (int exponent = 0; exponent < kNotFinite; ++exponent) {
+    const double squares = static_cast<double>(bins[2 * exponent]) +
+                           0x1p24 * static_cast<double>(bins[2 * exponent + 1]);
+    sum += std::ldexp(squares, 2 * (std::max(exponent, 1) - kBiasAndPrecision));
+  }
+  return sum;
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const OptimizerSetup& setup, OptimizerBuffers buffers,
+                     const OptimizerConfig& config, Index rounds, Backend& backend,
+                     const Grid& grid)
+    : setup_(setup),
+      buffers_(std::move(buffers)),
+      config_(config),
+      backend_(backend),
+      grid_(grid),
+      weights_(make_weights(setup_, buffers_, backend, grid.dp())),
+      gradients_(make_gradients(setup_, buffers_, rounds, backend, grid.dp())) {
+  const auto append = [](std::vector<Span>& spans, Span next) {
+    const bool continues = !spans.empty() && spans.back().flat.end == next.flat.begin &&
+                           spans.back().decays == next.decays;
+    if (continues) {
+      spans.back().flat.end = next.flat.end;
+    } else if (!next.flat.empty()) {
+      spans.push_back(next);
+    }
+  };
+  for (const UnitState& unit : buffers_.state) {
+    updated_.emplace_back();
+    counted_.emplace_back();
+    for (const Piece& block : unit.layout.blocks) {
+      const bool decays = config.decays(setup.layout.table()[block.parameter].name);
+      append(updated_.back(), {intersect(block.flat(), setup.updated(unit)), decays});
+      if (setup.layout.is_original(unit.unit, block, setup.point.tp))
+        append(counted_.back(), {intersect(block.flat(), unit.shard)});
+    }
+  }
+}
+
+Optimizer::~Optimizer() = default;
+
+WeightSource& Optimizer::weights() {
+  return *weights_;
+}
+GradientSink& Optimizer::gradients() {
+  return *gradients_;
+}
+
+const RankState& Optimizer::state() {
+  weights_->settle();
+  return buffers_.state;
+}
+
+void Optimizer::share_state() {
+  for (Index index = 0; index < std::ssize(buffers_.state); ++index) {
+    const UnitState& unit = buffers_.state[index];
+    if (setup_.zero_stage == 0) {
+      for (const HeldRange& slot : unit.slots)
+        grid_.dp().all_gather(slot.values, unit.layout.shards).wait();
+    }
+    const Tensor compute = buffers_.compute[index];
+    if (compute.dtype != DType::f32)
+      backend_.copy(compute.elements(setup_.updated(unit)), unit[Slot::weights].values);
+    weights_->changed(index);
+  }
+  weights_->settle();
+}
+
+double Optimizer::finish_gradients() {
+  gradients_->finish();
+  if (setup_.layout.model().tied) add_tied_gradients();
+  return gradient_norm();
+}
+
+/// The embedding and the head are sharded alike, so their complete sums meet element by element.
+void Optimizer::add_tied_gradients() {
+  const Index embedding = buffers_.sum_of[ParameterTable::embedding_unit()];
+  const Index head = buffers_.sum_of[setup_.layout.table().head_unit()];
+  if (embedding == head) return;  // One sum has both already, or this stage has neither.
+  const Index mine = embedding >= 0 ? embedding : head;
+  const Range range = setup_.updated(buffers_.state[mine]);
+  const Tensor sum = buffers_.sums[mine].held.part(range);
+  if (embedding >= 0 && head >= 0) {
+    backend_.add(sum, sum, buffers_.sums[head].held.part(range));
+  } else {
+    grid_.ends().all_reduce(sum).wait();  // Two terms have no order.
+  }
+}
+
+double Optimizer::gradient_norm() {
+  backend_.zero(buffers_.squares);
+  for (std::size_t index = 0; index < counted_.size(); ++index) {
+    for (const Span& span : counted_[index]) {
+      const Tensor gradient = buffers_.sums[index].held.part(span.flat);
+      if (setup_.exact) {
+        backend_.bin_squares(buffers_.squares, gradient);
+      } else {
+        backend_.add_squares(buffers_.squares, gradient);
+      }
+    }
+  }
+  const auto total = [&](auto values) {
+    backend_.download(view_of(values), buffers_.squares);
+    grid_.world().all_reduce(values, Reduce::sum);
+    return values;
+  };
+  return std::sqrt(setup_.exact ? sum_of_bins(total(std::array<std::uint64_t, kSquareBins>{}))
+                                : total(std::array<double, 1>{})[0]);
+}
+
+void Optimizer::update(double rate, Index count, double gradient_scale) {
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  AdamStep step{.rate = narrow(rate),
+                .beta1 = narrow(config_.beta1),
+                .beta2 = narrow(config_.beta2),
+                .one_minus_beta1 = narrow(1 - config_.beta1),
+                .one_minus_beta2 = narrow(1 - config_.beta2),
+                .epsilon = narrow(config_.epsilon),
+                .correction1 = narrow(1 - std::pow(config_.beta1, static_cast<double>(count))),
+                .correction2 = narrow(1 - std::pow(config_.beta2, static_cast<double>(count))),
+                .gradient_scale = narrow(gradient_scale)};
+  weights_->settle();
+  for (Index index = 0; index < std::ssize(buffers_.state); ++index) {
+    const UnitState& unit = buffers_.state[index];
+    const Tensor compute = buffers_.compute[index];
+    for (const Span& span : updated_[index]) {
+      step.weight_decay = span.decays ? narrow(config_.weight_decay) : 0;
+      backend_.adamw(
+          {.weights = unit[Slot::weights].part(span.flat),
+           .exp_avg = unit[Slot::exp_avg].part(span.flat),
+           .exp_avg_sq = unit[Slot::exp_avg_sq].part(span.flat),
+           .gradient = buffers_.sums[index].held.part(span.flat),
+           .rounded = compute.dtype == DType::f32 ? Tensor{} : compute.elements(span.flat)},
+          step);
+    }
+    weights_->changed(index);
+  }
+}
+
+}  // namespace anygrid

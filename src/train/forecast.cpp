@@ -1,0 +1,187 @@
+#include "anygrid/train/forecast.hpp"
+
+#include "anygrid/backend/devices.hpp"
+#include "anygrid/checkpoint/saver.hpp"
+#include "anygrid/train/trainer.hpp"
+
+namespace anygrid {
+namespace {
+
+/// The program, MPI and their buffers; on a GPU, an allowance for the CUDA context and NCCL.
+constexpr Index kProcessBytes = Index{32} << 20;
+constexpr Index kGpuRuntimeBytes = Index{2} << 30;
+
+double real(Index value) {
+  return static_cast<double>(value);
+}
+
+/// The share of a buffer that each rank of a group sends in a reduce-scatter or an all-gather.
+double ring_share(int ranks) {
+  return 1 - 1.0 / ranks;
+}
+
+MemoryForecast stage_memory(const RunPlan& plan, int stage, int threads) {
+  const GridPoint point{0, 0, stage};  // The first rank of each axis has the largest parts.
+  const Arena arena = count_buffers(plan, point);
+  MemoryForecast memory{.stage = stage};
+  for (const Use use : kUses) {
+    const Index workspace =
+        use == Use::scratch
+            ? workspace_bytes(plan.device(), plan.model_setup(point).step_shape(), threads)
+            : 0;
+    memory.kinds.emplace_back(name_of(use), arena.bytes(use) + workspace);
+  }
+  const Index checkpoint =
+      checkpoint_buffer_bytes(plan.layout(), point, plan.config().checkpoints.async_save);
+  if (plan.device() == Device::cpu) {
+    memory.kinds.emplace_back("checkpoint", checkpoint);
+    memory.kinds.emplace_back("runtime", kProcessBytes);
+  } else {
+    memory.kinds.emplace_back("runtime", kGpuRuntimeBytes);
+    memory.host_bytes = checkpoint + kProcessBytes;
+  }
+  return memory;
+}
+
+double tp_traffic(const RunPlan& plan, int stage, Index layers) {
+  const ModelSetup setup = plan.model_setup({0, 0, stage});
+  const double elements = real(setup.tokens * setup.model().hidden) * ring_share(plan.grid().tp);
+  const double gather = elements * real(size_of(setup.dtype));
+  const double scatter =
+      setup.exact ? elements * real(setup.slices().size() * size_of(DType::f32)) : gather;
+  double each_layer = 4 * (scatter + gather);
+  if (setup.recompute == Recompute::full)
+    each_layer += scatter + gather * (setup.sequence_parallel ? 2 : 1);
+  if (setup.recompute == Recompute::selective && setup.sequence_parallel) each_layer += 2 * gather;
+  const int ends = static_cast<int>(stage == 0) + static_cast<int>(stage == plan.grid().pp - 1);
+  return real(plan.batch().rounds()) * (real(layers) * each_layer + ends * (scatter + gather));
+}
+
+double dp_traffic(const RunPlan& plan, int stage) {
+  const Layout& layout = plan.layout();
+  const OptimizerSetup setup = plan.optimizer_setup({0, 0, stage});
+  const double rounds =
+      real(round_up(plan.batch().rounds(), layout.virtual_stages() > 1 ? plan.grid().pp : 1));
+  const double compute_size = real(size_of(setup.dtype));
+  double bytes = 0;
+  for (UnitId unit = 0; unit < layout.table().unit_count(); ++unit) {
+    if (layout.stage_of(unit) != stage) continue;
+    const double elements = real(layout.unit(unit, 0).size());
+    const bool stored = layout.storage_of(unit) == unit;
+    const bool is_layer =
+        unit != ParameterTable::embedding_unit() && unit != layout.table().head_unit();
+    if (setup.scatters_gradients() || stored)
+      bytes += 4 * elements * (setup.scatters_gradients() ? rounds : 1);
+    if (setup.zero_stage == 3) {
+      bytes += compute_size * elements * rounds * (is_layer ? 2 : 1);
+    } else if (setup.zero_stage > 0) {
+      bytes += stored ? compute_size * elements : 0;
+    } else {
+      bytes += stored || setup.exact ? 4 * elements : 0;
+    }
+  }
+  return bytes * ring_share(plan.grid().dp);
+}
+
+double pipeline_traffic(const RunPlan& plan, int stage) {
+  const GridShape grid = plan.grid();
+  if (grid.pp == 1) return 0;
+  const ModelSetup setup = plan.model_setup({0, 0, stage});
+  const bool is_end = stage == 0 || stage == grid.pp - 1;
+  const Index messages = 2 * plan.layout().virtual_stages() - static_cast<int>(is_end);
+  double bytes = real(plan.batch().rounds() * messages) *
+                 real(setup.own_rows() * setup.model().hidden * size_of(setup.dtype));
+  if (is_end && setup.model().tied) {
+    bytes += 4 * real(plan.layout().unit(ParameterTable::embedding_unit(), 0).size()) /
+             (plan.zero_stage() > 0 ? grid.dp : 1);
+  }
+  return bytes;
+}
+
+double layer_flops(const Config& config) {
+  const ModelConfig& model = config.model;
+  const double queries = real(model.heads * model.head_dim);
+  const double widths =
+      2 * queries + 2 * real(model.kv_heads * model.head_dim) + 3 * real(model.intermediate);
+  return 6 * real(model.hidden) * widths + 6 * queries * real(config.tokens.sequence_length);
+}
+
+double head_flops(const ModelConfig& model) {
+  return 6 * real(model.hidden) * real(model.vocabulary);
+}
+
+}  // namespace
+
+Index MemoryForecast::total() const {
+  Index sum = 0;
+  for (const auto& [kind, bytes] : kinds) sum += bytes;
+  return sum;
+}
+
+MemoryForecast forecast_memory(const RunPlan& plan, int threads) {
+  MemoryForecast largest;
+  for (int stage = 0; stage < plan.grid().pp; ++stage) {
+    MemoryForecast memory = stage_memory(plan, stage, threads);
+    if (memory.total() > largest.total()) largest = std::move(memory);
+  }
+  return largest;
+}
+
+Traffic forecast_traffic(const RunPlan& plan) {
+  const std::vector<Index> layers = layers_per_stage(plan.layout());
+  Traffic most;
+  for (int stage = 0; stage < plan.grid().pp; ++stage) {
+    most = {std::max(most.tp, tp_traffic(plan, stage, layers[stage])),
+            std::max(most.dp, dp_traffic(plan, stage)),
+            std::max(most.pipeline, pipeline_traffic(plan, stage))};
+  }
+  return most;
+}
+
+double pipeline_bubble(const RunPlan& plan) {
+  const double fill = plan.grid().pp - 1;
+  return fill / (fill + real(plan.batch().rounds() * plan.layout().virtual_stages()));
+}
+
+double model_flops_per_token(const Config& config) {
+  return real(config.model.layers) * layer_flops(config) + head_flops(config.model);
+}
+
+double relative_step_time(const RunPlan& plan) {
+  struct Speeds {
+    double flops, within_node, between_nodes;
+  };
+  constexpr int kRanksPerNode = 8;
+  const Speeds speeds =
+      plan.device() == Device::cuda ? Speeds{400e12, 200e9, 25e9} : Speeds{200e9, 5e9, 2e9};
+  const ModelSetup setup = plan.model_setup({});
+  const std::vector<Index> layers = layers_per_stage(plan.layout());
+  constexpr std::array kRecomputeCost = {1.0, 1.03, 1.27};
+  const double layer =
+      layer_flops(plan.config()) * kRecomputeCost[static_cast<std::size_t>(setup.recompute)];
+  const double busiest = std::max(layer * real(*std::max_element(layers.begin(), layers.end())),
+                                  layer * real(layers.back()) + head_flops(setup.model()));
+  Index kv_heads = 0;
+  for (Index slice = 0; slice < setup.slices().end; ++slice) kv_heads += setup.kv_heads(slice);
+  const double compute = real(plan.batch().rounds() * setup.tokens) * busiest * real(kv_heads) /
+                         real(setup.model().kv_heads) / speeds.flops;
+
+  const Traffic traffic = forecast_traffic(plan);
+  const auto seconds = [&](double bytes, int span) {
+    return bytes / (span <= kRanksPerNode ? speeds.within_node : speeds.between_nodes);
+  };
+  const GridShape grid = plan.grid();
+  // Half of what replicas and stages send is taken to hide behind compute.
+  const double exposed =
+      (seconds(traffic.dp, grid.tp * grid.dp) + seconds(traffic.pipeline, grid.ranks())) / 2;
+  return (compute + seconds(traffic.tp, grid.tp)) / (1 - pipeline_bubble(plan)) + exposed;
+}
+
+std::vector<Index> layers_per_stage(const Layout& layout) {
+  std::vector<Index> layers(layout.grid().pp);
+  for (int chunk = 0; chunk < layout.chunks(); ++chunk)
+    layers[chunk % layout.grid().pp] += layout.layers_of(chunk).size();
+  return layers;
+}
+
+}  // namespace anygrid

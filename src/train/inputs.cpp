@@ -1,0 +1,75 @@
+#include "inputs.hpp"
+
+namespace anygrid {
+
+InputBuffers carve_inputs(Arena& arena, const RunPlan& plan) {
+  const Batch batch = plan.batch();
+  const Index tokens = batch.micro_batch_size * plan.config().tokens.sequence_length;
+  return {
+      .samples = arena.take(Use::scratch, DType::i32, plan.config().loss.document_masking ? 3 : 2,
+                            batch.rounds() * tokens),
+      .positions = arena.take(Use::scratch, DType::i32, 1, tokens),
+      .losses = arena.take(Use::scratch, DType::f64, 1, batch.rounds())};
+}
+
+Inputs::Inputs(const RunPlan& plan, GridPoint point, const InputBuffers& buffers, Backend& backend)
+    : batch_(plan.batch()),
+      point_(point),
+      length_(plan.config().tokens.sequence_length),
+      reads_samples_(point.pp == 0 || point.pp == plan.grid().pp - 1 ||
+                     plan.config().loss.document_masking),
+      buffers_(buffers),
+      backend_(backend),
+      host_samples_(buffers.samples.size()),
+      host_losses_(buffers.losses.size()) {
+  std::vector<std::int32_t> positions(buffers.positions.size());
+  for (Index token = 0; token < std::ssize(positions); ++token)
+    positions[token] = static_cast<std::int32_t>(token % length_);
+  backend.upload(buffers.positions, view_of(positions));
+}
+
+Sample Inputs::host_sample(Index local_sample) {
+  const auto in = [&](Row row) {
+    if (row >= buffers_.samples.rows) return std::span<std::int32_t>();
+    return std::span(host_samples_)
+        .subspan(row * buffers_.samples.cols + local_sample * length_, length_);
+  };
+  return {in(tokens), in(labels), in(document_starts)};
+}
+
+void Inputs::upload() {
+  backend_.upload(buffers_.samples.matrix(1, buffers_.samples.size()), view_of(host_samples_));
+  backend_.zero(buffers_.losses);
+}
+
+MicroBatch Inputs::micro_batch(Index round) const {
+  const Index count = batch_.samples_of(round, point_.dp).size() * length_;
+  if (count == 0) return {.round = round};
+  const auto in = [&](Row row) {
+    if (row >= buffers_.samples.rows) return Tensor{};
+    return buffers_.samples.matrix(1, count,
+                                   row * buffers_.samples.cols + round * buffers_.positions.size());
+  };
+  return {.round = round,
+          .tokens = in(tokens),
+          .labels = in(labels),
+          .positions = buffers_.positions.elements({0, count}),
+          .document_starts = in(document_starts),
+          .loss = buffers_.losses.elements({round, round + 1})};
+}
+
+Index Inputs::report(std::span<double> losses) {
+  backend_.download(view_of(host_losses_), buffers_.losses);
+  Index count = 0;
+  for (Index round = 0; round < batch_.rounds(); ++round) {
+    const Index samples = batch_.samples_of(round, point_.dp).size();
+    if (samples > 0) losses[batch_.micro_batch_of(round, point_.dp)] = host_losses_[round];
+    for (Index at = 0; at < samples; ++at) {
+      const std::span sample_labels = host_sample(round * batch_.micro_batch_size + at).labels;
+      count += length_ - std::count(sample_labels.begin(), sample_labels.end(), kMaskedLabel);
+    }
+  }
+  return count;
+}
+
+}  // namespace anygrid

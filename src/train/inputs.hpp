@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "anygrid/core/arena.hpp"
+#include "anygrid/data/sample.hpp"
+#include "anygrid/train/run_plan.hpp"
+
+namespace anygrid {
+
+struct InputBuffers {
+  Tensor samples;    ///< [2 or 3, rounds T] int32: tokens, labels and perhaps document starts.
+  Tensor positions;  ///< [1, T] int32
+  Tensor losses;     ///< [1, rounds] float64
+};
+
+InputBuffers carve_inputs(Arena& arena, const RunPlan& plan);
+
+/// This replica's micro-batches of one step, and their losses.
+class Inputs {
+ public:
+  Inputs(const RunPlan& plan, GridPoint point, const InputBuffers& buffers, Backend& backend);
+
+  /// Takes in a batch of `samples`, at most the global batch, by calling read(number, Sample).
+  template <typename Read>
+  void load(Index samples, const Read& read) {
+    batch_.samples = samples;
+    for (Index round = 0; reads_samples_ && round < batch_.rounds(); ++round) {
+      const Range mine = batch_.samples_of(round, point_.dp);
+      for (Index at = 0; at < mine.size(); ++at)
+        read(mine.begin + at, host_sample(round * batch_.micro_batch_size + at));
+    }
+    upload();
+  }
+
+  /// Empty for a round that this replica sits out.
+  MicroBatch micro_batch(Index round) const;
+
+  /// Writes each of this replica's loss sums at its micro-batch's number in `losses`, and returns
+  /// how many labels they cover. For the last stage, once its passes are done.
+  Index report(std::span<double> losses);
+
+ private:
+  enum Row { tokens, labels, document_starts };
+
+  Sample host_sample(Index local_sample);
+  void upload();
+
+  Batch batch_;
+  GridPoint point_;
+  Index length_;
+  bool reads_samples_;
+  InputBuffers buffers_;
+  Backend& backend_;
+  std::vector<std::int32_t> host_samples_;
+  std::vector<double> host_losses_;
+};
+
+}  // namespace anygrid

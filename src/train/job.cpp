@@ -1,0 +1,146 @@
+#include "anygrid/train/job.hpp"
+
+#include <cmath>
+
+#include "anygrid/checkpoint/folder.hpp"
+#include "anygrid/core/version.hpp"
+#include "anygrid/interop/foreign_model.hpp"
+#include "anygrid/optim/initial_weights.hpp"
+#include "anygrid/train/device.hpp"
+#include "anygrid/train/summary.hpp"
+#include "loop.hpp"
+
+namespace anygrid {
+namespace {
+
+/// This rank's device and groups.
+struct Machine {
+  Machine(const JobRequest& request, const Communicator& world)
+      : device(choose_device(request.device, world)),
+        grid(world, request.grid, *device.backend, device.ranks_share_gpu) {}
+
+  Backend& backend() const { return *device.backend; }
+
+  DeviceChoice device;
+  Grid grid;
+};
+
+/// A trainer that holds the state from which a job starts.
+struct LoadedModel {
+  LoadedModel(const Start& start, const Machine& machine)
+      : plan(start.config, machine.grid.shape(), machine.backend().device()),
+        trainer(plan, machine.grid, machine.backend()) {
+    const Communicator& world = machine.grid.world();
+    const Stopwatch loading;
+    const RankState& state = trainer.state();
+    if (start.kind == Start::Kind::checkpoint) {
+      load_checkpoint(start.path, start.contents, plan.layout(), world, machine.backend(), state);
+    } else if (start.kind == Start::Kind::foreign) {
+      world.agree(
+          [&] { load_foreign_weights(start.path, plan.layout(), state, machine.backend()); });
+    } else {
+      draw_initial_weights(plan.config(), plan.layout().table(), state, machine.backend(),
+                           machine.device.threads);
+    }
+    trainer.share_state();
+    machine.backend().synchronize();
+    if (start.kind != Start::Kind::fresh) load_seconds = loading.seconds();
+  }
+
+  RunPlan plan;
+  Trainer trainer;
+  std::optional<double> load_seconds;
+};
+
+/// The training and validation data, at the position from which a job starts.
+struct OpenData {
+  OpenData(const Start& start, const Communicator& world, Console& console)
+      : training(start.config, world, console, start.header.progress.step + 1) {
+    Findings findings;
+    world.agree([&] {
+      if (!start.header.data_position.empty())
+        training.restore(start.header.data_position, start.header.progress.step, findings);
+      findings.throw_problems();
+    });
+    console.report(findings);
+    if (start.config.validation && start.config.tokens.validation_interval > 0)
+      validation.emplace(start.config, world, console);
+  }
+
+  TrainingData training;
+  std::optional<ValidationData> validation;
+};
+
+void introduce(const RunPlan& plan, const Machine& machine, const Start& start,
+               const StopWatcher& watcher, Console& console) {
+  console.say(fmt::format("anygrid {}", kVersion));
+  summarise(plan, forecast_memory(plan, machine.device.threads), console);
+  say_item(console, "device", machine.device.explanation);
+  say_item(console, "start", start.description);
+  say_item(console, "output", plan.config().checkpoints.path);
+  say_item(console, "time limit", watcher.describe_time_limit());
+  Findings findings;
+  plan.remark(findings);
+  if (!machine.device.warning.empty()) findings.warnings.push_back(machine.device.warning);
+  console.report(findings);
+}
+
+std::optional<double> peak_flops(const RunPlan& plan, const Machine& machine) {
+  const std::optional<double> each = machine.backend().peak_flops(plan.dtype());
+  if (!each || machine.device.ranks_share_gpu) return std::nullopt;
+  return *each * plan.grid().ranks();
+}
+
+}  // namespace
+
+ExitStatus train(const JobRequest& request, const Communicator& world, Console& console) {
+  const StopWatcher watcher(request.config.general, world, request.since_launch);
+  const Machine machine(request, world);
+  std::optional<FolderLock> lock;
+  Findings findings;
+  world.agree([&] {
+    if (world.rank() == 0) lock.emplace(request.config.checkpoints.path, findings);
+  });
+  console.report(findings);
+
+  std::optional<OpenData> data;
+  std::optional<LoadedModel> model;
+  const StartRequest rules{request.resume, slice_count(request.config, request.grid.tp),
+                           machine.backend().fingerprint()};
+  const Start start = start_job(request.config, rules, world, console, [&](const Start& candidate) {
+    data.emplace(candidate, world, console);
+    model.emplace(candidate, machine);
+  });
+  const RunPlan& plan = model->plan;
+  const Config& config = plan.config();
+  if (world.rank() == 0) introduce(plan, machine, start, watcher, console);
+
+  const Index last_step =
+      std::min(config.tokens.train_steps, request.stop_at.value_or(config.tokens.train_steps));
+  Saver saver(config.checkpoints, plan.layout(), world, machine.backend(), model->trainer.state());
+  RunLog log(plan, {start.header.progress.step, last_step}, peak_flops(plan, machine), world,
+             console);
+  return Loop{config, start,   last_step, model->trainer, data->training,     data->validation,
+              saver,  watcher, log,       console,        model->load_seconds}
+      .run();
+}
+
+Evaluation evaluate(const JobRequest& request, const Communicator& world, Console& console) {
+  const Start start = world.agree([&] {
+    if (!request.config.validation)
+      throw InputError(
+          "eval needs data: add validation.dataset to the config, with the keys of data.dataset");
+    return find_weights(request.config, request.resume);
+  });
+  const Machine machine(request, world);
+  const ValidationData data(start.config, world, console);
+  LoadedModel model(start, machine);
+  const Score score = validate(model.trainer, data, start.config.tokens);
+  if (!std::isfinite(score.sum))
+    throw SharedError(
+        ExitStatus::failure,
+        fmt::format("the loss of {} is not finite: evaluate an earlier checkpoint", start.path));
+  return {start.path, start.header.progress.step, score};
+}
+
+}  // namespace anygrid

@@ -1,0 +1,91 @@
+#include "loop.hpp"
+
+#include <utility>
+
+namespace anygrid {
+
+Score validate(Trainer& trainer, const ValidationData& data, const TokensConfig& tokens) {
+  const bool limited = tokens.validation_batches > 0 &&
+                       tokens.validation_batches <= data.size() / tokens.global_batch_size;
+  const Index samples =
+      limited ? tokens.validation_batches * tokens.global_batch_size : data.size();
+  return trainer.evaluate(samples, [&](Index number, Sample out) { data.read(number, out); });
+}
+
+ExitStatus Loop::run() {
+  const Index& step = header.progress.step;
+  if (config.checkpoints.save_initial_state && !is_saved) save();
+  const bool has_work = step < last_step;
+  Stop stop;
+  while (step < last_step) {
+    stop =
+        watcher.check(longest_step_seconds + (validates_after(step + 1) ? validation_seconds : 0),
+                      saver.estimated_seconds());
+    if (stop) break;
+    take_step();
+    if (step % config.checkpoints.interval == 0) save();
+    log.announce(saver.poll());
+  }
+  if (has_work && !is_saved) save();
+  log.announce(saver.wait());
+  console.clear_progress();
+
+  if (stop) {
+    console.say(fmt::format(
+        "stopped at step {}: {}{}", step, stop.text,
+        stop.status() == ExitStatus::start_again ? ". The same command continues the run." : ""));
+  } else if (!has_work) {
+    console.say(fmt::format("already at step {}", step));
+  } else {
+    console.say(fmt::format(
+        "{} at step {}", step < config.tokens.train_steps ? "stopped as asked" : "finished", step));
+  }
+  return stop.status();
+}
+
+void Loop::take_step() {
+  const Stopwatch stopwatch;
+  const TokensConfig& tokens = config.tokens;
+  const Progress next{header.progress.step + 1,
+                      header.progress.consumed_samples + tokens.global_batch_size,
+                      header.progress.adam_step + 1};
+  Findings findings;
+  data.begin_step(next.step, tokens.global_batch_size, findings);
+  console.report(findings);
+  StepRecord record{
+      .step = next.step,
+      .consumed_samples = next.consumed_samples,
+      .tokens = tokens.global_batch_size * tokens.sequence_length,
+      .result = trainer.step(next.step, next.adam_step,
+                             [this](Index number, Sample out) { data.read(number, out); }),
+      .load_seconds = std::exchange(load_seconds, std::nullopt)};
+  record.result.times.total = stopwatch.seconds();
+  header.progress = next;
+  is_saved = false;
+  // One slow step is forgotten by and by.
+  longest_step_seconds = std::max(record.result.times.total, 0.95 * longest_step_seconds);
+
+  if (validates_after(next.step)) {
+    const Stopwatch validating;
+    record.validation_loss = validate(trainer, *validation, tokens).mean();
+    validation_seconds = validating.seconds();
+  }
+  log.record(record);
+}
+
+void Loop::save() {
+  const Stopwatch stall;
+  log.announce(saver.wait());
+  log.sync();
+  trainer.state();  // Brings it to rest.
+  header.data_position = data.position();
+  saver.save(header);
+  is_saved = true;
+  log.record_save_stall(stall.seconds());
+}
+
+bool Loop::validates_after(Index step) const {
+  return validation && step % config.tokens.validation_interval == 0;
+}
+
+}  // namespace anygrid

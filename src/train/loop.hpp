@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "anygrid/checkpoint/saver.hpp"
+#include "anygrid/data/training_data.hpp"
+#include "anygrid/train/start.hpp"
+#include "anygrid/train/stop.hpp"
+#include "run_log.hpp"
+
+namespace anygrid {
+
+/// The loss of as much validation data as the config asks for.
+Score validate(Trainer& trainer, const ValidationData& data, const TokensConfig& tokens);
+
+/// Steps, validation and saves, from a loaded state to the end of the job.
+struct Loop {
+  const Config& config;
+  const Start& start;
+  Index last_step;
+  Trainer& trainer;
+  TrainingData& data;
+  const std::optional<ValidationData>& validation;
+  Saver& saver;
+  const StopWatcher& watcher;
+  RunLog& log;
+  Console& console;
+  std::optional<double> load_seconds;  ///< Until the first step has reported it.
+
+  CheckpointHeader header = start.header;
+  bool is_saved = start.from_own_folder;
+  double longest_step_seconds = 0;
+  double validation_seconds = 0;
+
+  ExitStatus run();
+
+ private:
+  void take_step();
+  void save();
+  bool validates_after(Index step) const;
+};
+
+}  // namespace anygrid

@@ -1,0 +1,103 @@
+#include "anygrid/train/metrics.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+
+namespace anygrid {
+namespace {
+
+constexpr std::string_view kRowEnd = "}\n";
+
+/// The shortest text that reads back as the same double.
+std::string number_field(std::string_view name, double value) {
+  return fmt::format(", \"{}\": {}", name,
+                     std::isfinite(value) ? fmt::format("{}", value) : "null");
+}
+
+/// The length of the file's whole lines up to the row of `last_step`.
+Index bytes_through(const std::string& path, Index last_step) {
+  constexpr std::string_view kKey = "\"step\":";
+  std::ifstream file(path, std::ios::binary);
+  Index bytes = 0;
+  for (std::string line; std::getline(file, line) && !file.eof(); bytes += std::ssize(line) + 1) {
+    const std::size_t key = line.find(kKey);
+    if (key != std::string::npos &&
+        std::strtoll(line.c_str() + key + kKey.size(), nullptr, 10) > last_step)
+      break;
+  }
+  return bytes;
+}
+
+RunError write_failure(const std::string& path, int error) {
+  return RunError(
+      "cannot write {}: {}. Free some space or check the folder's permissions, and start the job "
+      "again",
+      path, std::strerror(error));
+}
+
+}  // namespace
+
+MetricsFile::MetricsFile(std::string path, Index last_step)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) throw write_failure(path_, errno);
+  size_ = bytes_through(path_, last_step);
+  if (ftruncate(descriptor_, size_) == 0) return;
+  const int error = errno;
+  close(descriptor_);
+  throw write_failure(path_, error);
+}
+
+MetricsFile::~MetricsFile() {
+  close(descriptor_);
+}
+
+void MetricsFile::append(const StepRecord& record) {
+  const StepResult& result = record.result;
+  std::string row = fmt::format("{{\"step\": {}", record.step);
+  row += number_field("loss", result.loss);
+  row += number_field("grad_norm", result.gradient_norm);
+  row += number_field("lr", result.rate);
+  row += fmt::format(", \"consumed_samples\": {}", record.consumed_samples);
+  row += number_field("step_seconds", result.times.total);
+  row += number_field("tokens_per_second", record.tokens_per_second());
+  if (record.validation_loss) row += number_field("val_loss", *record.validation_loss);
+  if (record.load_seconds) row += number_field("load_seconds", *record.load_seconds);
+  write_at(size_, row.append(kRowEnd));
+  has_appended_ = true;
+}
+
+void MetricsFile::add_save_stall(double seconds) {
+  // One write replaces the row's end, so a kill leaves the row whole, with or without the field.
+  if (has_appended_)
+    write_at(size_ - std::ssize(kRowEnd),
+             number_field("save_stall_seconds", seconds).append(kRowEnd));
+  has_appended_ = false;
+}
+
+void MetricsFile::sync() const {
+  if (fdatasync(descriptor_) != 0 && errno != EINVAL) throw write_failure(path_, errno);
+}
+
+void MetricsFile::write_at(Index offset, const std::string& text) {
+  // Space comes first, since half of a replaced end would cost the whole row. Where the file system
+  // cannot reserve any, the write itself decides.
+  if (offset < size_ &&
+      fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, offset, std::ssize(text)) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    throw write_failure(path_, errno);
+  }
+  for (Index done = 0; done < std::ssize(text);) {
+    const Index written =
+        pwrite(descriptor_, text.data() + done, text.size() - done, offset + done);
+    if (written < 0 && errno != EINTR) throw write_failure(path_, errno);
+    done += std::max<Index>(written, 0);
+  }
+  size_ = offset + std::ssize(text);
+}
+
+}  // namespace anygrid

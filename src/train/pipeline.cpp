@@ -1,0 +1,113 @@
+#include "pipeline.hpp"
+
+namespace anygrid {
+namespace {
+
+std::size_t side_of(const Action& action) {
+  return static_cast<std::size_t>(action.pass);
+}
+
+Direction direction_of(const Action& action) {
+  return action.pass == Pass::forward ? Direction::forward : Direction::backward;
+}
+
+}  // namespace
+
+MailBuffers carve_mail(Arena& arena, const ModelSetup& setup, const Schedule& schedule) {
+  const int stages = setup.layout.grid().pp;
+  const bool is_ring = setup.layout.virtual_stages() > 1;
+  const auto take = [&](bool needed, Index count) {
+    std::vector<Tensor> buffers(needed ? count : 0);
+    for (Tensor& buffer : buffers)
+      buffer = arena.take(Use::communication, setup.dtype, setup.own_rows(), setup.model().hidden);
+    return buffers;
+  };
+  const bool has_next = is_ring || setup.point.pp < stages - 1;
+  const bool has_previous = is_ring || setup.point.pp > 0;
+  return {.outgoing = {take(has_next, schedule.send_buffers()),
+                       take(has_previous, schedule.send_buffers())},
+          .incoming = {take(has_previous, 2), take(has_next, 2)}};
+}
+
+PipelineRunner::PipelineRunner(const Layout& layout, const Schedule& schedule,
+                               const MailBuffers& buffers, Stage& stage, const Grid& grid,
+                               Backend& backend)
+    : last_chunk_(layout.chunks() - 1),
+      training_{schedule.actions()},
+      scoring_{schedule.actions()},
+      outgoing_{Ring(buffers.outgoing[0]), Ring(buffers.outgoing[1])},
+      incoming_{Ring(buffers.incoming[0]), Ring(buffers.incoming[1])},
+      stage_(stage),
+      grid_(grid),
+      backend_(backend) {
+  std::erase_if(scoring_.list, [](const Action& action) { return action.pass == Pass::backward; });
+}
+
+void PipelineRunner::run(Actions& actions, const Inputs& inputs, bool scores) {
+  // A message is asked for one action early, so that it arrives behind compute. Not so the first
+  // time: a GPU loads each kernel at its first launch, which can wait for a pending receive.
+  const std::size_t lead = actions.has_run ? 1 : 0;
+  const std::vector<Action>& list = actions.list;
+  std::size_t expected = 0;
+  for (std::size_t at = 0; at < list.size(); ++at) {
+    for (; expected <= at + lead && expected < list.size(); ++expected)
+      expect(list[expected], inputs.micro_batch(list[expected].round));
+    const Action& action = list[at];
+    const MicroBatch batch = inputs.micro_batch(action.round);
+    std::optional<UnitId> then;
+    if (at + 1 < list.size()) then = stage_.first_unit(list[at + 1]);
+
+    receive(action, batch);
+    if (scores && action.chunk == last_chunk_) {
+      stage_.run(action, batch, stage_.first_unit({Pass::backward, last_chunk_}));
+      stage_.score(batch, then);
+    } else {
+      stage_.run(action, batch, then);
+    }
+    send(action, batch);
+  }
+  for (Ring& ring : outgoing_) {
+    for (Pending& message : ring.messages) message.wait();
+  }
+  actions.has_run = true;
+}
+
+bool PipelineRunner::receives(const Action& action, const MicroBatch& batch) const {
+  return batch.size() > 0 && action.chunk != (action.pass == Pass::forward ? 0 : last_chunk_);
+}
+
+bool PipelineRunner::sends(const Action& action, const MicroBatch& batch) const {
+  return batch.size() > 0 && action.chunk != (action.pass == Pass::forward ? last_chunk_ : 0);
+}
+
+void PipelineRunner::expect(const Action& action, const MicroBatch& batch) {
+  if (!receives(action, batch)) return;
+  Ring& ring = incoming_[side_of(action)];
+  const std::size_t turn = ring.started++ % ring.buffers.size();
+  const Link link = grid_.incoming(direction_of(action));
+  const Message message{link.peer, ring.buffers[turn].first_rows(stage_.input(action, batch).rows)};
+  ring.messages[turn] = link.group->exchange({}, {&message, 1});
+}
+
+void PipelineRunner::receive(const Action& action, const MicroBatch& batch) {
+  if (!receives(action, batch)) return;
+  Ring& ring = incoming_[side_of(action)];
+  const std::size_t turn = ring.taken++ % ring.buffers.size();
+  const Tensor input = stage_.input(action, batch);
+  ring.messages[turn].wait();
+  backend_.copy(input, ring.buffers[turn].first_rows(input.rows));
+}
+
+void PipelineRunner::send(const Action& action, const MicroBatch& batch) {
+  if (!sends(action, batch)) return;
+  Ring& ring = outgoing_[side_of(action)];
+  const std::size_t turn = ring.started++ % ring.buffers.size();
+  const Tensor output = stage_.output(action, batch);
+  const Link link = grid_.outgoing(direction_of(action));
+  const Message message{link.peer, ring.buffers[turn].first_rows(output.rows)};
+  ring.messages[turn].wait();
+  backend_.copy(message.tensor, output);
+  ring.messages[turn] = link.group->exchange({&message, 1}, {});
+}
+
+}  // namespace anygrid

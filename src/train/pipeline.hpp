@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "anygrid/comm/grid.hpp"
+#include "anygrid/model/stage.hpp"
+#include "inputs.hpp"
+
+namespace anygrid {
+
+/// Buffers for messages, each as large as this rank's rows of the residual stream.
+struct MailBuffers {
+  std::array<std::vector<Tensor>, 2> outgoing;  ///< By pass.
+  std::array<std::vector<Tensor>, 2> incoming;
+};
+
+MailBuffers carve_mail(Arena& arena, const ModelSetup& setup, const Schedule& schedule);
+
+/// Runs a stage's schedule, passing activations on to the next stage and gradients back.
+class PipelineRunner {
+ public:
+  PipelineRunner(const Layout& layout, const Schedule& schedule, const MailBuffers& buffers,
+                 Stage& stage, const Grid& grid, Backend& backend);
+
+  /// Both passes of every micro-batch.
+  void train(const Inputs& inputs) { run(training_, inputs, false); }
+
+  /// Forward passes and losses.
+  void score(const Inputs& inputs) { run(scoring_, inputs, true); }
+
+ private:
+  /// Buffers that are used in turn, each with the message last started in it.
+  struct Ring {
+    explicit Ring(const std::vector<Tensor>& tensors)
+        : buffers(tensors), messages(tensors.size()) {}
+    std::vector<Tensor> buffers;
+    std::vector<Pending> messages;
+    std::size_t started = 0;
+    std::size_t taken = 0;
+  };
+
+  struct Actions {
+    std::vector<Action> list;
+    bool has_run = false;
+  };
+
+  void run(Actions& actions, const Inputs& inputs, bool scores);
+  void expect(const Action& action, const MicroBatch& batch);
+  void receive(const Action& action, const MicroBatch& batch);
+  void send(const Action& action, const MicroBatch& batch);
+  bool receives(const Action& action, const MicroBatch& batch) const;
+  bool sends(const Action& action, const MicroBatch& batch) const;
+
+  int last_chunk_;
+  Actions training_;
+  Actions scoring_;
+  std::array<Ring, 2> outgoing_;
+  std::array<Ring, 2> incoming_;
+  Stage& stage_;
+  const Grid& grid_;
+  Backend& backend_;
+};
+
+}  // namespace anygrid

@@ -1,0 +1,104 @@
+#include "run_log.hpp"
+
+#include <cmath>
+
+#include "anygrid/core/text.hpp"
+#include "anygrid/train/forecast.hpp"
+
+namespace anygrid {
+
+RunLog::RunLog(const RunPlan& plan, Range steps, std::optional<double> peak_flops,
+               const Communicator& world, Console& console)
+    : plan_(plan), steps_(steps), peak_flops_(peak_flops), world_(world), console_(console) {
+  world.agree([&] {
+    if (world.rank() != 0) return;
+    const std::string& folder = plan.config().checkpoints.path;
+    metrics_.emplace(folder + "/metrics.jsonl", steps.begin);
+    if (!steps.empty()) events_.emplace(folder + "/tensorboard", steps.begin + 1);
+  });
+}
+
+void RunLog::record(const StepRecord& record) {
+  world_.agree([&] {
+    if (!metrics_) return;
+    write_events(record);
+    metrics_->append(record);
+    show(record);
+  });
+}
+
+void RunLog::sync() {
+  world_.agree([&] {
+    if (metrics_) metrics_->sync();
+  });
+}
+
+void RunLog::record_save_stall(double seconds) {
+  saving_seconds_ += seconds;
+  world_.agree([&] {
+    if (metrics_) metrics_->add_save_stall(seconds);
+  });
+}
+
+void RunLog::announce(const std::optional<SaveReport>& report) {
+  if (!report) return;
+  console_.say(fmt::format("saved {} ({} in {}), digest {}", report->path,
+                           format_bytes(report->bytes), format_duration(report->seconds),
+                           format_digest(report->digest)));
+  for (const std::string& warning : report->warnings) console_.warn(warning);
+}
+
+/// The tags are nanotron's.
+void RunLog::write_events(const StepRecord& record) {
+  const auto add = [&](std::string_view tag, double value) {
+    events_->add(record.step, tag, value);
+  };
+  add("lm_loss", record.result.loss);
+  add("grad_norm", record.result.gradient_norm);
+  add("lr", record.result.rate);
+  add("consumed_tokens",
+      static_cast<double>(record.consumed_samples * plan_.config().tokens.sequence_length));
+  add("tokens_per_sec", record.tokens_per_second());
+  add("elapsed_time_per_iteration_ms", 1000 * record.result.times.total);
+  if (record.validation_loss) add("val_loss", *record.validation_loss);
+  events_->flush();
+}
+
+void RunLog::show(const StepRecord& record) {
+  // Under a progress bar, twenty lines are enough to leave the curve on the screen.
+  const Index every = plan_.config().general.log_interval;
+  const Index interval =
+      console_.is_terminal() ? round_up(ceil_div(steps_.size(), 20), every) : every;
+  const bool is_edge = record.step == steps_.begin + 1 || record.step == steps_.end;
+  if (record.step % interval == 0 || is_edge || record.validation_loss) {
+    console_.say(describe(record));
+    saving_seconds_ = 0;
+  }
+  const double done =
+      static_cast<double>(record.step - steps_.begin) / static_cast<double>(steps_.size());
+  console_.show_progress(
+      done,
+      fmt::format("{}/{}  {} left  loss {:.4f}  {} tokens/s", record.step, steps_.end,
+                  format_duration(since_start_.seconds() * (1 - done) / done), record.result.loss,
+                  format_count(std::llround(record.tokens_per_second()))));
+}
+
+std::string RunLog::describe(const StepRecord& record) const {
+  const StepResult& result = record.result;
+  const StepTimes& times = result.times;
+  std::string line = fmt::format("step {}/{}  loss {:.4f}", record.step,
+                                 plan_.config().tokens.train_steps, result.loss);
+  if (record.validation_loss) line += fmt::format("  val_loss {:.4f}", *record.validation_loss);
+  line += fmt::format("  grad_norm {:.3f}  lr {:.2e}  {} tokens/s", result.gradient_norm,
+                      result.rate, format_count(std::llround(record.tokens_per_second())));
+  const double flops = record.tokens_per_second() * model_flops_per_token(plan_.config());
+  line += flops < 1e12 ? fmt::format("  {:.1f} GFLOP/s", flops / 1e9)
+                       : fmt::format("  {:.1f} TFLOP/s", flops / 1e12);
+  if (peak_flops_) line += fmt::format("  MFU {:.1f}%", 100 * flops / *peak_flops_);
+  return line +
+         fmt::format("  ms: compute {:.0f}, TP {:.0f}, DP {:.0f}, pipeline {:.0f}, saving {:.0f}",
+                     1e3 * times.compute(), 1e3 * times.tp, 1e3 * times.dp, 1e3 * times.pipeline,
+                     1e3 * saving_seconds_);
+}
+
+}  // namespace anygrid

@@ -1,0 +1,135 @@
+#include "anygrid/train/trainer.hpp"
+
+#include <cmath>
+
+#include "anygrid/core/stopwatch.hpp"
+#include "anygrid/optim/optimizer.hpp"
+#include "anygrid/optim/rate.hpp"
+#include "pipeline.hpp"
+
+namespace anygrid {
+namespace {
+
+struct RankBuffers {
+  OptimizerBuffers optimizer;
+  ModelBuffers model;
+  InputBuffers inputs;
+  MailBuffers mail;
+};
+
+RankBuffers carve_rank(Arena& arena, const RunPlan& plan, GridPoint point,
+                       const Schedule& schedule) {
+  const ModelSetup setup = plan.model_setup(point);
+  return {carve_optimizer(arena, plan.optimizer_setup(point)), carve_model(arena, setup, schedule),
+          carve_inputs(arena, plan), carve_mail(arena, setup, schedule)};
+}
+
+}  // namespace
+
+Arena count_buffers(const RunPlan& plan, GridPoint point) {
+  Arena arena;
+  carve_rank(arena, plan, point, plan.schedule(point.pp));
+  return arena;
+}
+
+struct Trainer::Parts {
+  Parts(const RunPlan& plan, const Schedule& schedule, RankBuffers buffers, const Grid& grid,
+        Backend& backend)
+      : optimizer(plan.optimizer_setup(grid.point()), std::move(buffers.optimizer),
+                  plan.config().optimizer, schedule.rounds(), backend, grid),
+        stage(plan.model_setup(grid.point()), std::move(buffers.model), backend, grid.tp(),
+              optimizer.weights(), optimizer.gradients()),
+        inputs(plan, grid.point(), buffers.inputs, backend),
+        pipeline(plan.layout(), schedule, buffers.mail, stage, grid, backend) {}
+
+  Optimizer optimizer;
+  Stage stage;
+  Inputs inputs;
+  PipelineRunner pipeline;
+};
+
+Trainer::Trainer(const RunPlan& plan, const Grid& grid, Backend& backend)
+    : plan_(plan), grid_(grid), backend_(backend), losses_(plan.batch().micro_batches() + 1) {
+  const GridPoint point = grid.point();
+  grid.world().agree([&] {
+    arena_ =
+        Arena(count_buffers(plan, point), [&](Index bytes) { return backend.allocate(bytes); });
+    backend.prepare(plan.model_setup(point).step_shape());
+    const Schedule schedule = plan.schedule(point.pp);
+    parts_ = std::make_unique<Parts>(plan, schedule, carve_rank(arena_, plan, point, schedule),
+                                     grid, backend);
+  });
+}
+
+Trainer::~Trainer() = default;
+
+const RankState& Trainer::state() {
+  return parts_->optimizer.state();
+}
+
+void Trainer::share_state() {
+  parts_->optimizer.share_state();
+}
+
+StepResult Trainer::step(Index step, Index adam_step, const SampleReader& read) {
+  const Stopwatch stopwatch;
+  const OptimizerConfig& config = plan_.config().optimizer;
+  take_waits();  // Those of loading, saving or validation are not this step's.
+  grid_.world().agree([&] { parts_->inputs.load(plan_.batch().samples, read); });
+  parts_->pipeline.train(parts_->inputs);
+  const double norm_of_sum = parts_->optimizer.finish_gradients();
+  Score score;
+  add_losses(score);
+
+  const auto labels = static_cast<double>(std::max<Index>(score.labels, 1));
+  StepResult result{score.mean(), norm_of_sum / labels, learning_rate(config.rate, step)};
+  if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
+    throw SharedError(
+        ExitStatus::failure,
+        fmt::format(
+            "the run diverged at step {}: the loss is {} and the gradient norm {}, which is not "
+            "finite. Nothing of this step was saved; "
+            "lower the learning rate or set optimizer.clip_grad, and restart from a checkpoint",
+            step, result.loss, result.gradient_norm));
+  }
+  const double clip =
+      config.clip ? std::min(1.0, *config.clip / (result.gradient_norm + 1e-6)) : 1.0;
+  parts_->optimizer.update(result.rate, adam_step, clip / labels);
+  backend_.synchronize();
+  result.times = take_waits();
+  result.times.total = stopwatch.seconds();
+  return result;
+}
+
+Score Trainer::evaluate(Index samples, const SampleReader& read) {
+  const Index batch = plan_.batch().samples;
+  Score score;
+  for (Index first = 0; first < samples; first += batch) {
+    grid_.world().agree([&] {
+      parts_->inputs.load(std::min(batch, samples - first),
+                          [&](Index number, Sample out) { read(first + number, out); });
+    });
+    parts_->pipeline.score(parts_->inputs);
+    add_losses(score);
+  }
+  backend_.synchronize();
+  return score;
+}
+
+void Trainer::add_losses(Score& score) {
+  std::fill(losses_.begin(), losses_.end(), 0.0);
+  const bool reports = grid_.point().tp == 0 && grid_.point().pp == grid_.shape().pp - 1;
+  if (reports) losses_.back() = static_cast<double>(parts_->inputs.report(losses_));
+  grid_.world().all_reduce(losses_,
+                           Reduce::sum);  // One rank has each loss, so this rounds nothing.
+  for (const double loss : std::span(losses_).first(losses_.size() - 1)) score.sum += loss;
+  score.labels += static_cast<Index>(losses_.back());
+}
+
+StepTimes Trainer::take_waits() {
+  return {.tp = grid_.tp().take_wait_seconds(),
+          .dp = grid_.dp().take_wait_seconds(),
+          .pipeline = grid_.take_pipeline_wait_seconds()};
+}
+
+}  // namespace anygrid
