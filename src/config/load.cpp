@@ -215,8 +215,10 @@ ParsedConfig parse_config(const ConfigText& file, const std::vector<std::string>
       findings.attempt([&] { config::apply_override(root, assignment); });
     }
   }
-  if (root.is_null()) {
-    findings.problems.push_back(file.name + " is empty; start from a copy of input/tiny.yaml");
+  if (!root.is_map()) {
+    findings.problems.push_back(
+        fmt::format("{} {}; start from a copy of the example tiny.yaml", file.name,
+                    root.is_null() ? "is empty" : "has no lines of \"key: value\""));
     return parsed;
   }
   config::Source source{file.name, findings};

@@ -1,0 +1,178 @@
+#include "parsing.hpp"
+
+using namespace anygrid;
+using namespace anygrid::test;
+
+BOOST_AUTO_TEST_SUITE(keys)
+
+BOOST_AUTO_TEST_CASE(defaults_follow_from_what_is_given) {
+  const Config config = Parse({"parallelism.dp=3", "tokens.batch_accumulation_per_replica=5",
+                               kRate + "lr_warmup_steps=10", kRate + "learning_rate=0.5"})
+                            .sound();
+  BOOST_TEST(config.tokens.global_batch_size == 30);
+  BOOST_TEST(!config.tokens.global_batch_given);
+  BOOST_TEST(config.model.kv_heads == 8);
+  BOOST_TEST(config.model.head_dim == 8);
+  BOOST_TEST(config.optimizer.rate.minimum == 0.5);
+  BOOST_TEST(config.optimizer.rate.decay_start == 10);
+  BOOST_TEST(config.optimizer.rate.decay_steps == 990);
+  BOOST_TEST(Parse({"tokens.global_batch_size=7"}).sound().tokens.global_batch_given);
+
+  const Config text =
+      Parse({"data.dataset={hf_dataset_or_datasets: a.txt}", "m.vocab_size=-1"}).sound();
+  BOOST_TEST(text.tokenizer == "bytes");
+  BOOST_TEST(text.model.vocabulary == 256);
+  BOOST_TEST(Parse({"m.vocab_size=-1", "data.dataset.vocab_size=99"}).sound().model.vocabulary ==
+             99);
+}
+
+BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
+  const std::vector<std::pair<std::string, std::vector<std::string>>> cases = {
+      {"tokens.sequence_length=long", {"sequence_length", "long", "whole number"}},
+      {"tokens.micro_batch_size=0", {"micro_batch_size", "at least 1"}},
+      {"tokens.train_steps=1.5", {"train_steps", "1.5"}},
+      {"tokens.train_steps=1e30", {"train_steps", "at most"}},
+      {"tokens.train_steps=null", {"train_steps is missing"}},
+      {"tokens.micro_batch_size=2e8", {"micro_batch_size", "2^31"}},
+      {"tokens=5", {"tokens is \"5\""}},
+      {"optimizer.adam_beta2=1", {"adam_beta2", "below 1"}},
+      {"optimizer.weight_decay=.nan", {"weight_decay", "a number"}},
+      {"optimizer.clip_grad=inf", {"clip_grad"}},
+      {"optimizer.zero_stage=4", {"zero_stage", "at most 3"}},
+      {"optimizer.weight_decay_exclude_named_params=['*.bias']", {"*.bias", "regular"}},
+      {"optimizer.optimizer_factory.name=sgd", {"sgd", "adamW"}},
+      {"parallelism.pp_engine=gpipe", {"gpipe", "1f1b, afab"}},
+      {"parallelism.exact=maybe", {"maybe", "true or false"}},
+      {"parallelism.context_parallel_size=4", {"context_parallel_size", "not supported"}},
+      {"parallelism.expert_parallel_size=2", {"expert_parallel_size"}},
+      {"model.dtype=float16", {"float16", "bfloat16"}},
+      {"model.init_method.use_mup=true", {"use_mup"}},
+      {"m.moe_config={num_experts: 8}", {"moe_config"}},
+      {"m.hidden_act=gelu", {"gelu", "silu"}},
+      {"m.num_key_value_heads=3", {"num_key_value_heads", "divide"}},
+      {"m.hidden_size=72", {"num_attention_heads", "even"}},
+      {"m.head_dim=7", {"head_dim", "even"}},
+      {"m.vocab_size=-1", {"vocab_size"}},
+      {"m.pad_token_id=300", {"pad_token_id", "300"}},
+      {"m.sliding_window_size=[1, 2]", {"sliding_window_size", "4 layers"}},
+      {"m.rope_scaling={type: dynamic, factor: 2}", {"dynamic", "llama3"}},
+      {"m.rope_scaling={rope_type: linear}", {"rope_scaling.factor is missing"}},
+      {"data.dataset.sft_dataloader=true", {"fine-tuning"}},
+      {"data.dataset.dataset_weights=[1, 2]", {"2 items for 1 folder"}},
+      {"data.dataset.dataset_weights=[0]", {"above 0"}},
+      {"data.dataset.dataset_folder=''", {"dataset_folder", "empty"}},
+      {"data.dataset.hf_dataset_or_datasets=a.txt", {"set one to null"}},
+      {"data={seed: 1}", {"data.dataset is missing"}},
+      {"data=null", {"data is missing"}},
+      {"data_stages=[{data: {dataset: null}}]", {"data_stages is given too"}},
+      {"checkpoints.checkpoints_path=s3://bucket/run", {"s3://bucket/run"}},
+      {"general.seed=-1", {"seed", "-1"}},
+  };
+  for (const auto& [assignment, words] : cases) check_problem(Parse({assignment}), words);
+}
+
+BOOST_AUTO_TEST_CASE(all_problems_are_listed_and_sizes_survive_the_unrelated_ones) {
+  const Parse two({"parallelism.context_parallel_size=4", "optimizer.adam_eps=0"});
+  BOOST_TEST(two.problems.size() == 2U);
+  BOOST_TEST(two.sizes_known);
+  BOOST_TEST(!Parse({"m.hidden_size=0"}).sizes_known);
+  BOOST_TEST(!Parse({"tokens.micro_batch_size=0"}).sizes_known);
+}
+
+BOOST_AUTO_TEST_CASE(an_unknown_key_gets_the_nearest_known_one) {
+  check_problem(Parse({}, kSmallConfig + "optimizer:\n  weight_dekay: 1\n"),
+                {"run.yaml, line 16", "weight_dekay", "optimizer.weight_decay"});
+  check_problem(Parse({"m.sliding_window=4"}), {"--set", "model_config.sliding_window_size"});
+  check_problem(Parse({"optimizer.learning_rate=1"}), {kRate + "learning_rate"});
+  check_problem(Parse({"optimiser=&a {}"}), {"known key is optimizer"});
+}
+
+BOOST_AUTO_TEST_CASE(ignored_keys_are_listed_once) {
+  const Parse parse({"general.project=a", "model.ddp_bucket_cap_mb=25", "s3_upload={any: thing}",
+                     "profiler=null", "data.dataset.shuffle=true"});
+  parse.sound();
+  BOOST_TEST(join(parse.notes, "\n") ==
+             "ignored keys: general.project, model.ddp_bucket_cap_mb, s3_upload");
+  check_mentions(parse.warnings, {"uploaded"});
+}
+
+BOOST_AUTO_TEST_CASE(either_era_may_give_adams_keys) {
+  const std::string text = kSmallConfig + "optimizer:\n  optimizer_factory: {adam_eps: 0.5}\n";
+  BOOST_TEST(Parse({}, text).sound().optimizer.epsilon == 0.5);
+  BOOST_TEST(Parse({"optimizer.adam_eps=0.25"}, text).sound().optimizer.epsilon == 0.25);
+  check_problem(Parse({}, text + "  adam_eps: 0.25\n"), {"adam_eps", "0.5", "0.25"});
+}
+
+BOOST_AUTO_TEST_CASE(stages_are_sorted_and_checked) {
+  const auto with = [](const std::string& change) {
+    return Parse(
+        {"data=null",
+         "data_stages=[{name: b, start_training_step: 9, data: {dataset: null}}, {name: a, "
+         "data: {seed: 5, dataset: {dataset_folder: {'s3://x': 3, 's3://y': 1}}}}]",
+         change});
+  };
+  const Config config = with("data_stages[1].data.dataset.dataset_read_path=[x, y]").sound();
+  BOOST_TEST(config.stages[0].seed == 5U);
+  BOOST_TEST(config.stages[0].dataset.paths == (std::vector<std::string>{"x", "y"}));
+  BOOST_TEST(config.stages[0].dataset.weights == (std::vector<double>{3, 1}));
+  BOOST_TEST((config.stages[1].dataset.kind == DatasetConfig::Kind::random));
+  check_problem(with("data_stages.0.name=a"), {"same name"});
+  check_problem(with("data_stages.0.start_training_step=1"), {"also starts at step 1"});
+  check_problem(with("data_stages.1.start_training_step=2"), {"must start at 1"});
+  check_problem(with("data_stages.1.sequence_length=17"), {"17", "16"});
+  check_problem(with("data_stages.5.name=c"), {"list of 2 items"});
+}
+
+BOOST_AUTO_TEST_CASE(the_models_features_combine_as_in_nanotron) {
+  const Config qwen = Parse({"m.is_qwen2_config=true", "m.attention_bias=true", "m.no_rope_layer=2",
+                             "m.sliding_window_size=5", "m.z_loss_enabled=true",
+                             "m.rope_seq_len_interpolation_factor=2", "m.pad_token_id=-1"})
+                          .sound();
+  BOOST_TEST((qwen.model.qkv_bias && !qwen.model.output_bias));
+  BOOST_TEST(qwen.model.windows == (std::vector<Index>{5, 0, 5, 0}));
+  BOOST_TEST((qwen.model.rope_scaling == RopeScaling{RopeScaling::Kind::linear, 2}));
+  BOOST_TEST(qwen.loss.z_loss == 1e-4);
+  BOOST_TEST(*qwen.model.pad_token == 299);
+  BOOST_TEST(Parse({"m.attention_bias=true"}).sound().model.output_bias);
+  BOOST_TEST(Parse({"m.z_loss_coefficient=1"}).sound().loss.z_loss == 0);
+}
+
+BOOST_AUTO_TEST_CASE(decay_exclusions_match_the_start_of_nanotrons_names) {
+  const Parse parse(
+      {"optimizer.weight_decay_exclude_named_params=['.*token_embedding.*', "
+       "'model\\.decoder\\.1\\..*qkv', 'lm_head']"});
+  const OptimizerConfig& optimizer = parse.sound().optimizer;
+  BOOST_TEST(!optimizer.decays("model.embed_tokens.weight"));
+  BOOST_TEST(!optimizer.decays("model.layers.1.self_attn.k_proj.weight"));
+  BOOST_TEST(optimizer.decays("model.layers.2.self_attn.k_proj.weight"));
+  BOOST_TEST(optimizer.decays("lm_head.weight"));
+  BOOST_TEST(parse.warnings.size() == 1U);
+  check_mentions(parse.warnings, {"\"lm_head\" matches no parameter"});
+}
+
+BOOST_AUTO_TEST_CASE(initial_weights_describe_the_model) {
+  ModelConfig stored = Parse({"m.rope_theta=5e5", "m.tie_word_embeddings=true"}).sound().model;
+  stored.tokenizer = "its/own";
+  const ModelLookup lookup = [&](const std::string& path) {
+    if (path != "here") throw InputError("nothing at {}", path);
+    return stored;
+  };
+  const auto with = [&](const std::vector<std::string>& overrides) {
+    return Parse(overrides, kSmallConfig, lookup);
+  };
+  const std::string here = "model.init_method.path=here";
+  const std::string gone = "model.init_method.path=gone";
+  const Config alone = with({here, "model.model_config=null"}).sound();
+  BOOST_TEST(compare_mathematics(alone.model, stored).empty());
+  BOOST_TEST(alone.tokenizer == "its/own");
+  BOOST_TEST(with({here}).sound().model.rope_theta == 5e5);
+  check_problem(with({here, "m.intermediate_size=128"}), {"intermediate_size", "96", "128"});
+  check_problem(with({gone, "model.model_config=null"}), {"nothing at gone"});
+  // A requeued job outlives the weights that it started from.
+  BOOST_TEST(with({gone}).sound().model.hidden == 64);
+  BOOST_TEST(with({gone, "model.model_config=null", "checkpoints.checkpoints_path=here"})
+                 .sound()
+                 .model.tied);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
