@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,11 +20,17 @@ std::string checkpoint_path(const std::string& folder, Index step);
 /// Newest first, by the step in the name. Empty if there is no such folder.
 std::vector<ListedCheckpoint> list_checkpoints(const std::string& folder);
 
+/// The names of the files that set_aside() has left.
+std::vector<std::string> list_damaged(const std::string& folder);
+
 /// A checkpoint file stands for itself and a folder for its newest; anything else is an InputError.
 std::string resolve_checkpoint(const std::string& path);
 
 /// Replaces latest.txt atomically.
 void write_latest(const std::string& folder, Index step);
+
+/// The same, unless it is right already; a job may have been killed just before it would write it.
+void correct_latest(const std::string& folder, Index step);
 
 /// Removes the checkpoints before step `newest`, but for the last `keep_last` (that one included;
 /// 0 keeps all) and the multiples of `keep_every`. Returns a warning for each that would not go.

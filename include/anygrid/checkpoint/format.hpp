@@ -34,7 +34,6 @@ struct Progress {
 struct CheckpointHeader {
   Progress progress;
   std::string config;                ///< The resolved YAML.
-  bool global_batch_given = false;   ///< Whether the user wrote tokens.global_batch_size.
   std::string data_position;         ///< Opaque here; empty for an imported model.
   std::vector<std::string> sources;  ///< Every source path that was accepted in this folder.
   /// Files that travel with the model, such as tokenizer.json, by name. In a job, only rank 0's

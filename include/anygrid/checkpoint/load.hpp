@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "anygrid/backend/backend.hpp"
@@ -20,7 +21,10 @@ void load_checkpoint(const std::string& path, Contents contents, const Layout& l
                      const Communicator& world, Backend& backend, const RankState& state);
 
 /// Checks every value in a file, each rank taking its share. Collective; throws as loading does.
-/// Returns the header.
+/// Returns the header on rank 0.
 CheckpointHeader verify_checkpoint(const std::string& path, const Communicator& world);
+
+/// Like Communicator::agree, but a DamageError stays one. Any other error takes precedence.
+void agree_on_damage(const Communicator& world, const std::function<void()>& action);
 
 }  // namespace anygrid

@@ -44,7 +44,7 @@ class Saver {
   Saver(const Saver&) = delete;
   Saver& operator=(const Saver&) = delete;
 
-  /// Gives a save in flight the time to finish, but does not wait for peers that have stopped.
+  /// Lets a save in flight finish, which needs only the other ranks' writing threads.
   ~Saver();
 
   /// Saves the state as it is now; with async_save, returns once that is copied, and a thread

@@ -33,7 +33,8 @@ struct Start {
   Config config;
 
   /// Where the run stands, ready to be saved. For each later save, update `progress` and
-  /// `data_position`; that is empty when the data starts from its beginning.
+  /// `data_position`; that is empty when the data starts from its beginning. Ranks other than 0
+  /// have only those two, and need no more.
   CheckpointHeader header;
 };
 
@@ -50,7 +51,8 @@ Start start_job(const Config& config, const StartRequest& request, const Communi
 Start preview_start(const Config& config, const StartRequest& request, Findings& findings);
 
 /// For evaluation: the weights that --resume names, even if checkpoints_path holds others; without
-/// it, those that a job would start from. Only the model has to match. One process, no lock.
+/// it, those that a job would start from. Only the model has to match, and a damaged
+/// file is an error. One process, no lock.
 Start find_weights(const Config& config, const std::string& resume);
 
 }  // namespace anygrid

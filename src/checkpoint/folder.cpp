@@ -1,0 +1,216 @@
+#include "anygrid/checkpoint/folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+#include "anygrid/checkpoint/raw_file.hpp"
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/stopwatch.hpp"
+#include "files.hpp"
+
+namespace anygrid {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kLatest = "latest.txt";
+
+std::string inside(const std::string& folder, std::string_view name) {
+  return (fs::path(folder) / name).string();
+}
+
+std::string name_for(Index step) {
+  return fmt::format("step-{:08}.h5", step);
+}
+
+/// Only for exactly the names that we give.
+std::optional<Index> step_in(std::string_view name) {
+  constexpr std::string_view kPrefix = "step-";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  Index step = -1;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
+  return step >= 0 && name == name_for(step) ? std::optional(step) : std::nullopt;
+}
+
+bool is_absent(std::error_code error) {
+  return error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    names.push_back(entry->path().filename().string());
+  if (error && !is_absent(error)) throw_file_error("list", folder, error.value());
+  return names;
+}
+
+bool starts_like_hdf5(const std::string& path) {
+  const RawFile file(path, RawFile::Mode::read);
+  std::string start(std::min<Index>(file.size(), 4), '\0');
+  file.read(0, start.data(), std::ssize(start));
+  return start == "\x89HDF";
+}
+
+/// Whether `path` still names the open file, which a holder removes as it leaves.
+bool is_file_at(int descriptor, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino && opened.st_dev == named.st_dev;
+}
+
+/// Tells a job that finds the lock taken who has it. A full disk may prevent that, and no harm.
+bool sign_lock(int descriptor) {
+  std::string holder = fmt::format("process {} on {}", getpid(), host_name());
+  if (const char* job = std::getenv("SLURM_JOB_ID")) holder += fmt::format(", SLURM job {}", job);
+  return ftruncate(descriptor, 0) == 0 && pwrite(descriptor, holder.data(), holder.size(), 0) > 0;
+}
+
+std::string lock_holder(int descriptor) {
+  std::array<char, 200> holder{};
+  if (pread(descriptor, holder.data(), holder.size() - 1, 0) <= 0) return "another job";
+  return fmt::format("another job ({})", holder.data());
+}
+
+void remove_temporaries(const std::string& folder) {
+  for (const std::string& name : names_in(folder)) {
+    const std::string_view meant = final_name(name);
+    if (meant == kLatest || step_in(meant)) unlink(inside(folder, name).c_str());
+  }
+}
+
+}  // namespace
+
+std::string checkpoint_path(const std::string& folder, Index step) {
+  return inside(folder, name_for(step));
+}
+
+std::vector<ListedCheckpoint> list_checkpoints(const std::string& folder) {
+  std::vector<ListedCheckpoint> found;
+  for (const std::string& name : names_in(folder)) {
+    if (const auto step = step_in(name)) found.push_back({*step, inside(folder, name)});
+  }
+  std::sort(found.begin(), found.end(), [](auto& a, auto& b) { return a.step > b.step; });
+  return found;
+}
+
+std::vector<std::string> list_damaged(const std::string& folder) {
+  std::vector<std::string> names = names_in(folder);
+  std::erase_if(names, [](const std::string& name) {
+    return !name.starts_with("step-") || !name.ends_with(".damaged");
+  });
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string resolve_checkpoint(const std::string& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (is_absent(error))
+    throw InputError("{} does not exist; name a checkpoint file, or a folder of them", path);
+  if (error) throw_file_error("open", path, error.value());
+  if (fs::is_directory(status)) {
+    const std::vector<ListedCheckpoint> found = list_checkpoints(path);
+    if (!found.empty()) return found.front().path;
+    throw InputError("{} holds no checkpoint: no file there is named like {}", path, name_for(10));
+  }
+  // A file with our extension was meant as a checkpoint, so whatever is wrong with it is damage.
+  if (fs::is_regular_file(status) &&
+      (path.ends_with(".h5") || path.ends_with(".damaged") || starts_like_hdf5(path)))
+    return path;
+  throw InputError("{} is not a checkpoint; name an .h5 file, or a folder of them", path);
+}
+
+void write_latest(const std::string& folder, Index step) {
+  const std::string path = inside(folder, kLatest);
+  const std::string text = fmt::format("{}\n", step);
+  const RawFile file(temporary_name(path), RawFile::Mode::create);
+  try {
+    file.write(0, text.data(), std::ssize(text));
+    file.sync();
+    rename_durably(file.path(), path);
+  } catch (const Error&) {
+    unlink(file.path().c_str());
+    throw;
+  }
+}
+
+void correct_latest(const std::string& folder, Index step) {
+  Index stated = -1;
+  const std::string path = inside(folder, kLatest);
+  std::error_code error;
+  if (fs::is_regular_file(path, error)) std::ifstream(path) >> stated;
+  if (stated != step) write_latest(folder, step);
+}
+
+std::vector<std::string> apply_retention(const std::string& folder, Index newest, Index keep_last,
+                                         Index keep_every) {
+  std::vector<std::string> warnings;
+  if (keep_last == 0) return warnings;
+  Index seen = 1;
+  for (const auto& [step, path] : list_checkpoints(folder)) {
+    std::error_code error;
+    // We make no links or folders, so one with such a name is the user's.
+    if (step >= newest || !fs::is_regular_file(fs::symlink_status(path, error))) continue;
+    if (++seen <= keep_last || (keep_every > 0 && step % keep_every == 0)) continue;
+    fs::remove(path, error);
+    if (error) warnings.push_back(fmt::format("cannot remove {}: {}", path, error.message()));
+  }
+  return warnings;
+}
+
+std::string set_aside(const std::string& path) {
+  std::string target = path + ".damaged";
+  for (int copy = 2; access(target.c_str(), F_OK) == 0; ++copy)
+    target = fmt::format("{}.{}.damaged", path, copy);
+  rename_durably(path, target);
+  return target;
+}
+
+FolderLock::FolderLock(const std::string& folder, Findings& findings, double patience_seconds)
+    : path_(inside(folder, ".lock")) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error == std::errc::not_a_directory || error == std::errc::file_exists)
+    throw InputError("checkpoints.checkpoints_path: {} is not a folder; choose another", folder);
+  if (error) throw_file_error("create the folder", folder, error.value());
+
+  for (const Stopwatch waiting;; usleep(100'000)) {
+    descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (descriptor_ < 0) throw_file_error("write to", folder, errno);
+    const int number = flock(descriptor_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    if (number == 0 && is_file_at(descriptor_, path_)) break;
+    if (number != 0 && number != EWOULDBLOCK && number != EINTR) {
+      findings.warnings.push_back(
+          fmt::format("cannot lock {} ({}); make sure that no other job uses it", folder,
+                      std::generic_category().message(number)));
+      break;
+    }
+    const std::string holder = lock_holder(descriptor_);
+    close(descriptor_);
+    if (waiting.seconds() >= patience_seconds) {
+      throw InputError("{} is in use by {}; end that job, or choose another checkpoints_path",
+                       folder, holder);
+    }
+  }
+  remove_temporaries(folder);
+  sign_lock(descriptor_);
+}
+
+FolderLock::~FolderLock() {
+  unlink(path_.c_str());
+  close(descriptor_);
+}
+
+}  // namespace anygrid

@@ -1,0 +1,94 @@
+#include "snapshot.hpp"
+
+#include "anygrid/core/text.hpp"
+#include "datasets.hpp"
+
+namespace anygrid {
+namespace {
+
+/// A tied head has only copies.
+bool is_saved(const Layout& layout, UnitId unit) {
+  return !layout.model().tied || unit != layout.table().head_unit();
+}
+
+}  // namespace
+
+Index Snapshot::bytes(const Layout& layout, GridPoint point) {
+  Index elements = 0;
+  for (const UnitId unit : layout.stored_units(point.pp)) {
+    if (is_saved(layout, unit)) elements += layout.unit(unit, point.tp).shards[point.dp].size();
+  }
+  return elements * std::ssize(kSlots) * kValueBytes;
+}
+
+Snapshot::Snapshot(const Layout& layout, GridPoint point, const RankState& live)
+    : memory_(allocate_pages(bytes(layout, point))), state_(live) {
+  const Index size = bytes(layout, point);
+  if (!memory_) {
+    throw RunError(
+        "cannot allocate {} for the snapshot of a background save; set "
+        "checkpoints.async_save to false, or use more ranks",
+        format_bytes(size));
+  }
+  std::byte* next = memory_.get();
+  constexpr Index kPageBytes = 4096;
+  for (Index at = 0; at < size; at += kPageBytes) next[at] = std::byte{1};
+  for (UnitState& unit : state_) {
+    const Range range = is_saved(layout, unit.unit) ? unit.shard : Range{};
+    for (HeldRange& slot : unit.slots) {
+      slot = {range, {next, DType::f32, 1, range.size(), range.size()}};
+      next += slot.values.bytes();
+    }
+  }
+}
+
+void Snapshot::take(const RankState& live, Backend& backend) {
+  for (std::size_t unit = 0; unit < live.size(); ++unit) {
+    for (const Slot slot : kSlots) {
+      const HeldRange& copy = state_[unit][slot];
+      if (!copy.range.empty()) backend.download(copy.values, live[unit][slot].part(copy.range));
+    }
+  }
+}
+
+CopyCheck::CopyCheck(const Layout& layout, GridPoint point, const RankState& live, Backend& backend)
+    : backend_(backend),
+      datasets_(layout.table().size() * std::ssize(kSlots)),
+      sums_(backend.allocate(datasets_ * 2 * size_of(DType::u64))) {
+  if (!sums_) throw RunError("no memory is left for a checkpoint's checksums; use more ranks");
+  const std::vector<Index> places = dataset_places(layout.table());
+  for (const UnitState& unit : live) {
+    for (const Slot slot : kSlots) {
+      const HeldRange& held = unit[slot];
+      const auto add = [&](const Piece& piece) {
+        const Index cols = layout.table()[piece.parameter].cols;
+        copies_.push_back({static_cast<Index>(slot) * std::ssize(places) + places[piece.parameter],
+                           held.of(piece), piece.box.rows.begin * cols + piece.box.cols.begin,
+                           cols});
+      };
+      for (const Piece& piece : unit.layout.pieces({held.range.begin, unit.shard.begin}))
+        add(piece);
+      for (const Piece& piece : unit.layout.pieces({unit.shard.end, held.range.end})) add(piece);
+      for (const Piece& piece : unit.layout.pieces(unit.shard)) {
+        if (!layout.is_original(unit.unit, piece, point.tp)) add(piece);
+      }
+    }
+  }
+}
+
+std::vector<Tally> CopyCheck::tally() const {
+  std::vector<Tally> tallies(datasets_);
+  std::vector<std::uint64_t> host(2 * datasets_);
+  const Tensor sums{sums_.get(), DType::u64, 1, 2 * datasets_, 2 * datasets_};
+  backend_.upload(sums, view_of(host));
+  for (const Copy& copy : copies_) {
+    backend_.add_checksum(sums.matrix(1, 2, 2 * copy.dataset), copy.values, copy.first,
+                          copy.row_length);
+    tallies[copy.dataset].copied_elements += copy.values.size();
+  }
+  backend_.download(view_of(host), sums);
+  for (Index i = 0; i < datasets_; ++i) tallies[i].copies_checksum = host[2 * i];
+  return tallies;
+}
+
+}  // namespace anygrid

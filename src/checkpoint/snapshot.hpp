@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "anygrid/backend/backend.hpp"
+#include "anygrid/layout/state.hpp"
+#include "tally.hpp"
+
+/// The two things that a save takes from the live state, while training stands still.
+namespace anygrid {
+
+/// A copy in host memory of the shards that a rank saves.
+class Snapshot {
+ public:
+  /// Touches all its pages, so that take() meets no page fault.
+  Snapshot(const Layout& layout, GridPoint point, const RankState& live);
+
+  static Index bytes(const Layout& layout, GridPoint point);
+
+  void take(const RankState& live, Backend& backend);
+  const RankState& state() const { return state_; }
+
+ private:
+  Allocation memory_;
+  RankState state_;
+};
+
+/// Sums what a rank holds but does not save, for comparison with what the other ranks save.
+class CopyCheck {
+ public:
+  CopyCheck(const Layout& layout, GridPoint point, const RankState& live, Backend& backend);
+
+  /// One for each of datasets_of().
+  std::vector<Tally> tally() const;
+
+ private:
+  struct Copy {
+    Index dataset = 0;
+    Tensor values;
+    Index first = 0;
+    Index row_length = 0;
+  };
+
+  Backend& backend_;
+  Index datasets_;
+  Allocation sums_;  ///< [datasets, 2] uint64 on the device.
+  std::vector<Copy> copies_;
+};
+
+}  // namespace anygrid

@@ -1,0 +1,285 @@
+#include "anygrid/train/start.hpp"
+
+#include <filesystem>
+#include <optional>
+
+#include "anygrid/checkpoint/folder.hpp"
+#include "anygrid/checkpoint/reader.hpp"
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/config/load.hpp"
+#include "anygrid/core/text.hpp"
+#include "anygrid/interop/foreign_model.hpp"
+#include "anygrid/interop/stored_model.hpp"
+#include "start_rules.hpp"
+
+namespace anygrid {
+namespace {
+
+/// The absolute path with links resolved, then as it is written. A source is remembered by both,
+/// since its links may be gone or lead elsewhere by the time the job is requeued.
+std::vector<std::string> spellings_of(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path written = std::filesystem::absolute(path, error);
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(written, error);
+  std::vector<std::string> spellings;
+  for (const auto& spelling : {error ? written : resolved, written})
+    spellings.push_back((spelling / "").lexically_normal().parent_path().string());
+  return spellings;
+}
+
+bool is_same_path(const std::string& a, const std::string& b) {
+  return spellings_of(a).front() == spellings_of(b).front();
+}
+
+template <typename Items>
+bool includes(const Items& items, const std::string& item) {
+  return std::find(items.begin(), items.end(), item) != items.end();
+}
+
+struct StartSource {
+  std::string key;
+  std::string path;
+  Purpose purpose;
+};
+
+/// Those that are given, in order of precedence.
+std::vector<StartSource> sources_of(const Config& config, const std::string& resume) {
+  std::vector<StartSource> sources{
+      {"--resume", resume, Purpose::resume},
+      {"checkpoints.resume_checkpoint_path", config.checkpoints.resume_path, Purpose::resume},
+      {"model.init_method.path", config.init.path, Purpose::weights}};
+  std::erase_if(sources, [](const StartSource& source) { return source.path.empty(); });
+  return sources;
+}
+
+Start foreign_start(const Config& config, const std::string& path, Findings& findings) {
+  const Findings found = check_foreign_weights(path, config.model);
+  findings.notes.insert(findings.notes.end(), found.notes.begin(), found.notes.end());
+  findings.warnings.insert(findings.warnings.end(), found.warnings.begin(), found.warnings.end());
+  return {.kind = Start::Kind::foreign,
+          .path = path,
+          .description = "the weights of " + path,
+          .config = config};
+}
+
+/// Walks the checkpoints that a job may start from, newest first.
+class StartSearch {
+ public:
+  StartSearch(const Config& config, const StartRequest& request)
+      : config_(config), request_(request), folder_(config.checkpoints.path) {
+    candidates_ = list_checkpoints(folder_);
+    own_ = !candidates_.empty();
+    for (const StartSource& source : sources_of(config, request.resume)) {
+      if (!is_same_path(source.path, folder_)) {
+        source_ = source;
+        break;
+      }
+      // An empty folder cannot be resumed, so the next source has its turn.
+      if (own_) break;
+      if (is_foreign_model(folder_)) refuse_foreign(source);
+    }
+    if (own_) return;
+    expect_no_earlier_run();
+    if (source_) list_source();
+  }
+
+  /// The start from the newest checkpoint that is not known to be damaged.
+  Start next(Findings& findings) {
+    Start start = own_ || (source_ && !foreign_) ? next_checkpoint(findings)
+                  : foreign_                     ? foreign_start(config_, source_->path, findings)
+                             : Start{.description = "fresh weights", .config = config_};
+    start.header.config = to_yaml(start.config);
+    start.header.fingerprint = request_.fingerprint;
+    if (source_) {
+      for (const std::string& spelling : spellings_of(source_->path)) {
+        if (!includes(start.header.sources, spelling)) start.header.sources.push_back(spelling);
+      }
+    }
+    std::error_code error;
+    if (!own_ && std::filesystem::exists(folder_ + "/latest.txt", error)) {
+      findings.warnings.push_back(
+          fmt::format("{} has a latest.txt but no checkpoint, so the job starts from {}", folder_,
+                      start.description));
+    }
+    return start;
+  }
+
+  /// Passes over the checkpoint that next() gave, if another may stand in for it.
+  void reject(const DamageError& damage) {
+    const std::string& path = candidates_.at(damage_.size()).path;
+    damage_.emplace_back(damage.what());
+    if (source_ && is_same_path(source_->path, path)) {
+      throw RunError("{}; {} names this file, so no other is tried; name a sound one",
+                     damage.what(), source_->key);
+    }
+    if (damage_.size() < candidates_.size()) return;
+    throw RunError(
+        "no checkpoint in {} is sound; restore one, or start again in a new "
+        "checkpoints_path:\n  - {}",
+        own_ ? folder_ : source_->path, join(damage_, "\n  - "));
+  }
+
+  /// Once a checkpoint has loaded. Only a job that holds the folder may change it.
+  void conclude(bool holds_folder, Findings& findings) const {
+    const bool may_change = own_ && holds_folder;
+    for (std::size_t i = 0; i < damage_.size(); ++i) {
+      findings.warnings.push_back(damage_[i] +
+                                  (may_change ? "; it is now " + set_aside(candidates_[i].path)
+                                              : "; an older checkpoint is used"));
+    }
+    if (may_change) correct_latest(folder_, candidates_[damage_.size()].step);
+  }
+
+ private:
+  [[noreturn]] static void refuse_foreign(const StartSource& source) {
+    throw InputError(
+        "{}: {} holds another program's model, of which only the weights can be used; "
+        "give it as model.init_method.path, with a checkpoints_path of its own",
+        source.key, source.path);
+  }
+
+  void expect_no_earlier_run() const {
+    const std::vector<std::string> damaged = list_damaged(folder_);
+    if (damaged.empty()) return;
+    throw RunError(
+        "{} holds only damaged checkpoints, such as {}; restore one, or start again in a "
+        "new checkpoints_path",
+        folder_, damaged.back());
+  }
+
+  void list_source() {
+    candidates_ = list_checkpoints(source_->path);
+    if (!candidates_.empty()) return;
+    foreign_ = is_foreign_model(source_->path);
+    if (foreign_ && source_->purpose != Purpose::weights) refuse_foreign(*source_);
+    if (foreign_) return;
+    try {
+      // For weights there are more places to look, and this explains them all.
+      if (source_->purpose == Purpose::weights) read_model_config(source_->path);
+      candidates_.push_back({-1, resolve_checkpoint(source_->path)});
+    } catch (const Error& error) {
+      throw Error(error.status(), fmt::format("{}: {}", source_->key, error.what()));
+    }
+  }
+
+  Start next_checkpoint(Findings& findings) {
+    while (true) {
+      try {
+        return start_from(candidates_[damage_.size()], findings);
+      } catch (const DamageError& damage) {
+        reject(damage);
+      }
+    }
+  }
+
+  Start start_from(const ListedCheckpoint& candidate, Findings& findings) const {
+    const CheckpointReader reader(candidate.path);
+    const CheckpointHeader& saved = reader.header();
+    if (candidate.step >= 0 && candidate.step != saved.progress.step)
+      throw DamageError(candidate.path, fmt::format("it holds step {}", saved.progress.step));
+    if (own_ && source_) check_source(candidate.path, saved, findings);
+    Start start = reconcile(config_, request_, own_ ? Purpose::carry_on : source_->purpose,
+                            candidate.path, saved, findings);
+    if (own_) start.header.sources = saved.sources;
+    return start;
+  }
+
+  /// The command that began a run continues it; a different source would mix two runs.
+  void check_source(const std::string& newest, const CheckpointHeader& saved,
+                    Findings& findings) const {
+    for (const std::string& spelling : spellings_of(source_->path)) {
+      if (includes(saved.sources, spelling)) return;
+    }
+    if (is_same_path(source_->path, newest)) return;
+    findings.problems.push_back(fmt::format(
+        "{0} is {1}, but {2} already holds a run, at step {3}, that did not start from there; to "
+        "roll "
+        "back or branch, choose a new checkpoints_path; to continue that run, leave out {0}",
+        source_->key, source_->path, folder_, saved.progress.step));
+  }
+
+  const Config& config_;
+  const StartRequest& request_;
+  std::string folder_;
+  std::optional<StartSource> source_;
+  bool own_ = false;  ///< Whether the candidates are in checkpoints_path.
+  bool foreign_ = false;
+  std::vector<ListedCheckpoint> candidates_;  ///< The step is -1 for a file that was named.
+  std::vector<std::string> damage_;           ///< What is wrong with the first candidates.
+};
+
+/// Gives all ranks what they need of rank 0's start.
+void share_start(Start& start, const Communicator& world) {
+  const auto share = [&](auto&... values) { (world.broadcast(std::span(&values, 1)), ...); };
+  share(start.kind, start.contents, start.from_own_folder, start.header.progress,
+        start.config.tokens.global_batch_size);
+  for (std::string* text : {&start.path, &start.description, &start.header.data_position})
+    world.broadcast(*text);
+}
+
+}  // namespace
+
+Start start_job(const Config& config, const StartRequest& request, const Communicator& world,
+                Console& console, const std::function<void(const Start&)>& load) {
+  const auto on_first_rank = [&](const auto& action) {
+    world.agree([&] {
+      if (world.rank() == 0) action();
+    });
+  };
+  std::optional<StartSearch> search;
+  on_first_rank([&] { search.emplace(config, request); });
+  while (true) {
+    Start start{.config = config};
+    Findings findings;
+    on_first_rank([&] {
+      start = search->next(findings);
+      findings.throw_problems();
+      if (start.header.files.empty()) start.header.files = tokenizer_files(config.tokenizer);
+    });
+    share_start(start, world);
+    try {
+      load(start);
+    } catch (const DamageError& damage) {
+      on_first_rank([&] { search->reject(damage); });
+      continue;
+    }
+    on_first_rank([&] { search->conclude(true, findings); });
+    console.report(findings);
+    return start;
+  }
+}
+
+Start preview_start(const Config& config, const StartRequest& request, Findings& findings) {
+  try {
+    StartSearch search(config, request);
+    Start start = search.next(findings);
+    search.conclude(false, findings);
+    return start;
+  } catch (const Error& error) {
+    findings.problems.emplace_back(error.what());
+    return {.description = "unknown", .config = config};
+  }
+}
+
+Start find_weights(const Config& config, const std::string& resume) {
+  std::string path = resume;
+  if (path.empty() && !list_checkpoints(config.checkpoints.path).empty())
+    path = config.checkpoints.path;
+  for (const StartSource& source : sources_of(config, resume)) {
+    if (path.empty() && !is_same_path(source.path, config.checkpoints.path)) path = source.path;
+  }
+  if (path.empty()) {
+    throw InputError("{} holds no checkpoint to evaluate; train first, or name one with --resume",
+                     config.checkpoints.path);
+  }
+  Findings findings;
+  if (list_checkpoints(path).empty() && is_foreign_model(path))
+    return foreign_start(config, path, findings);
+  const CheckpointReader reader(resolve_checkpoint(path));
+  Start start = reconcile(config, {}, Purpose::weights, reader.path(), reader.header(), findings);
+  findings.throw_problems();
+  start.header.progress = reader.header().progress;
+  return start;
+}
+
+}  // namespace anygrid

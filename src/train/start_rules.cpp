@@ -1,0 +1,145 @@
+#include "start_rules.hpp"
+
+#include "anygrid/config/load.hpp"
+#include "anygrid/core/version.hpp"
+
+namespace anygrid {
+namespace {
+
+/// Weights alone may be given other positions, as when a model's context is extended.
+void check_same_model(ModelConfig saved, const ModelConfig& model, bool weights_only,
+                      const std::string& path, Findings& findings) {
+  const std::vector<ConfigChange> all = compare_mathematics(saved, model);
+  if (weights_only) {
+    saved.rope_theta = model.rope_theta;
+    saved.rope_scaling = model.rope_scaling;
+    if (saved.layers == model.layers) saved.windows = model.windows;
+  }
+  const std::vector<ConfigChange> refused = compare_mathematics(saved, model);
+  for (const auto& [key, old_value, new_value] : refused) {
+    findings.problems.push_back(fmt::format(
+        "{} is {}, but {} holds a model with {}; restore the value, or train the other model "
+        "afresh in a new checkpoints_path",
+        key, new_value, path, old_value));
+  }
+  if (!refused.empty()) return;
+  for (const auto& [key, old_value, new_value] : all) {
+    findings.notes.push_back(
+        fmt::format("{} is {}; the weights were trained with {}", key, new_value, old_value));
+  }
+}
+
+/// A batch that merely follows from other keys must not change by accident.
+void settle_batch(const TokensConfig& saved, TokensConfig& tokens, const std::string& path,
+                  Findings& findings) {
+  if (tokens.global_batch_given || tokens.global_batch_size == saved.global_batch_size) return;
+  const bool only_dp_differs = !saved.global_batch_given &&
+                               tokens.micro_batch_size == saved.micro_batch_size &&
+                               tokens.accumulation == saved.accumulation;
+  if (only_dp_differs) {
+    findings.notes.push_back(
+        fmt::format("the global batch stays at the checkpoint's {} samples, although "
+                    "parallelism.dp now implies "
+                    "{}; set tokens.global_batch_size to change it",
+                    saved.global_batch_size, tokens.global_batch_size));
+  } else {
+    findings.problems.push_back(
+        fmt::format("micro_batch_size x batch_accumulation_per_replica x dp gives a global batch "
+                    "of {0}, but {1} "
+                    "was trained with {2}; set tokens.global_batch_size to {2} to keep it, or to "
+                    "{0} to change it",
+                    tokens.global_batch_size, path, saved.global_batch_size));
+  }
+  tokens.global_batch_size = saved.global_batch_size;
+}
+
+void check_exact_mode(const Config& before, const CheckpointHeader& saved, const Config& config,
+                      const StartRequest& request, const std::string& path, Findings& findings) {
+  if (!before.parallelism.exact || !config.parallelism.exact) return;
+  if (config.tokens.micro_batch_size != before.tokens.micro_batch_size) {
+    findings.problems.push_back(
+        fmt::format("tokens.micro_batch_size is {}, but {} was trained with {}; in exact mode it "
+                    "fixes the order "
+                    "of sums, so restore it or turn parallelism.exact off",
+                    config.tokens.micro_batch_size, path, before.tokens.micro_batch_size));
+  }
+  if (request.slices != saved.slices) {
+    findings.problems.push_back(
+        fmt::format("parallelism.exact_max_tp gives {0} slices, but {1} was trained with {2}; in "
+                    "exact mode they "
+                    "fix the order of sums, so set it to {2} or turn parallelism.exact off",
+                    request.slices, path, saved.slices));
+  }
+  if (saved.build_id != build_id()) {
+    findings.warnings.push_back(fmt::format(
+        "{} comes from another build ({}; this is {}), so the bits may differ from here on", path,
+        saved.build_id, build_id()));
+  }
+  if (!request.fingerprint.empty() && saved.fingerprint != request.fingerprint) {
+    findings.warnings.push_back(fmt::format(
+        "{} comes from another processor type or library ({}; this is {}), so the bits may differ "
+        "from here on",
+        path, saved.fingerprint, request.fingerprint));
+  }
+}
+
+/// The two load_ keys act once, on the source. A requeued job would otherwise lose its own work.
+void choose_contents(Start& start, const CheckpointHeader& saved, Findings& findings) {
+  const CheckpointConfig& keys = start.config.checkpoints;
+  if (start.from_own_folder && !(keys.load_optimizer && keys.load_lr_scheduler)) {
+    findings.notes.emplace_back(
+        "load_optimizer and load_lr_scheduler apply only to a new folder; this one is continued in "
+        "full");
+  }
+  if (start.from_own_folder || keys.load_optimizer) {
+    start.contents = Contents::weights_and_moments;
+    start.header.progress.adam_step = saved.progress.adam_step;
+  } else {
+    start.description += ", with a fresh optimizer";
+  }
+  if (start.from_own_folder || keys.load_lr_scheduler) {
+    start.header.progress.step = saved.progress.step;
+    start.header.progress.consumed_samples = saved.progress.consumed_samples;
+    start.header.data_position = saved.data_position;
+  } else {
+    start.description += ", counting steps and data from 0";
+  }
+}
+
+}  // namespace
+
+Start reconcile(const Config& config, const StartRequest& request, Purpose purpose,
+                const std::string& path, const CheckpointHeader& saved, Findings& findings) {
+  Config before;
+  try {
+    before = parse_saved_config(saved.config);
+  } catch (const Error& error) {  // Its checksum was right, so no older file should stand in.
+    throw RunError("{}: {}", path, error.what());
+  }
+  Start start{.kind = Start::Kind::checkpoint,
+              .path = path,
+              .from_own_folder = purpose == Purpose::carry_on,
+              .config = config};
+  if (before.tokenizer == config.tokenizer) start.header.files = saved.files;
+  const bool weights_only = purpose == Purpose::weights || !saved.has_optimizer;
+  check_same_model(before.model, config.model, weights_only, path, findings);
+  if (weights_only) {
+    start.description = "the weights of " + path;
+    if (purpose != Purpose::weights)
+      findings.notes.push_back(path + " holds only weights, so the run begins at step 0");
+    return start;
+  }
+
+  start.description =
+      fmt::format("step {} of {}, saved on {}", saved.progress.step, path, to_string(saved.grid));
+  choose_contents(start, saved, findings);
+  if (start.from_own_folder || config.checkpoints.load_lr_scheduler) {
+    settle_batch(before.tokens, start.config.tokens, path, findings);
+    check_exact_mode(before, saved, config, request, path, findings);
+  }
+  for (const auto& [key, old_value, new_value] : compare(before, start.config))
+    findings.notes.push_back(fmt::format("{} changes from {} to {}", key, old_value, new_value));
+  return start;
+}
+
+}  // namespace anygrid

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "anygrid/train/start.hpp"
+
+namespace anygrid {
+
+/// Why a checkpoint is being read.
+enum class Purpose {
+  carry_on,  ///< It is in the job's own folder.
+  resume,    ///< --resume or resume_checkpoint_path names it.
+  weights,   ///< init_method.path names it, or a model is evaluated.
+};
+
+/// The start that the checkpoint at `path` gives a job; its `sources` are left to the caller.
+/// Edits that the run cannot take become problems in `findings`, and the others notes.
+Start reconcile(const Config& config, const StartRequest& request, Purpose purpose,
+                const std::string& path, const CheckpointHeader& saved, Findings& findings);
+
+}  // namespace anygrid
