@@ -57,8 +57,11 @@ void Progress::post(Client& client, MPI_Comm ranks, const Transfer& transfer, in
 bool Progress::poll() {
   int count = 0;
   finished_.resize(requests_.size());
-  MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count, finished_.data(),
-               MPI_STATUSES_IGNORE);
+  // Open MPI reports what one call has finished only at the next.
+  for (int call = 0; call < 2 && count == 0; ++call) {
+    MPI_Testsome(static_cast<int>(requests_.size()), requests_.data(), &count, finished_.data(),
+                 MPI_STATUSES_IGNORE);
+  }
   if (count == 0 || count == MPI_UNDEFINED) return false;
   forget_finished();
   for (Client* client : clients_) client->advance();
@@ -97,8 +100,7 @@ void Progress::help() {
       nap(Backoff::kLongestNap);
       continue;
     }
-    // MPI reports what one poll has finished only at the next.
-    const bool moved = poll() || poll();
+    const bool moved = poll();
     held.unlock();
     since_work = {};
     backoff.pause(moved);
