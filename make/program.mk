@@ -29,6 +29,9 @@ BUILD_ID = $(shell { cat $(NUMERIC_SOURCES); $(CXX) --version; echo '$(CXXFLAGS)
 $(BUILD)/obj/src/core/version.o: FILE_FLAGS = -DANYGRID_BUILD_ID='"$(BUILD_ID)"'
 $(BUILD)/obj/src/core/version.o: $(NUMERIC_SOURCES)
 
+# CLI11 takes long to optimise, and runs once.
+$(BUILD)/obj/src/cli/arguments.o: FILE_FLAGS = -O0
+
 $(LIBRARY): $(filter-out $(CLI_OBJECTS),$(OBJECTS)) $(EXTRA_OBJECTS)
 	@rm -f $@
 	@$(AR) rcs $@ $^

@@ -81,7 +81,9 @@ void introduce(const RunPlan& plan, const Machine& machine, const Start& start,
   say_item(console, "time limit", watcher.describe_time_limit());
   Findings findings;
   plan.remark(findings);
-  if (!machine.device.warning.empty()) findings.warnings.push_back(machine.device.warning);
+  for (const std::string& warning : {machine.device.warning, watcher.warning()}) {
+    if (!warning.empty()) findings.warnings.push_back(warning);
+  }
   console.report(findings);
 }
 

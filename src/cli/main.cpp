@@ -1,0 +1,57 @@
+#include <csignal>
+#include <cstdio>
+
+#include "anygrid/comm/communicator.hpp"
+#include "arguments.hpp"
+
+namespace anygrid {
+namespace {
+
+ExitStatus status_of(const std::exception& exception) {
+  const auto* error = dynamic_cast<const Error*>(&exception);
+  return error != nullptr ? error->status() : ExitStatus::failure;
+}
+
+void print_error(const std::exception& exception, std::string_view origin) {
+  const bool is_memory = dynamic_cast<const std::bad_alloc*>(&exception) != nullptr;
+  const std::string line = fmt::format(
+      "error: {}{}\n",
+      is_memory ? "out of host memory; `anygrid plan` shows what a rank needs" : exception.what(),
+      origin.empty() ? "" : fmt::format(" ({})", origin));
+  std::fputs(line.c_str(), stderr);
+}
+
+/// An error that all ranks share is printed once. Any other leaves peers waiting, so it ends them.
+ExitStatus run_command(const Command& command, const Communicator& world, Stopwatch since_launch) {
+  try {
+    Console console(world.rank() == 0);
+    Session session{world, console, since_launch};
+    return command(session);
+  } catch (const SharedError& error) {
+    if (world.rank() == 0)
+      print_error(error, error.status() == ExitStatus::failure ? error.origin() : "");
+    return error.status();
+  } catch (const std::exception& error) {
+    const bool alone = world.size() == 1;
+    print_error(error, alone ? "" : fmt::format("rank {} on {}", world.rank(), host_name()));
+    if (!alone) world.abort(status_of(error));
+    return status_of(error);
+  }
+}
+
+}  // namespace
+}  // namespace anygrid
+
+int main(int count, char** words) {
+  using namespace anygrid;
+  const Stopwatch since_launch;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit becomes an error that we can explain.
+  try {
+    const Command command = parse_arguments(count, words);
+    const MpiRuntime mpi;
+    return static_cast<int>(run_command(command, mpi.world(), since_launch));
+  } catch (const std::exception& error) {
+    print_error(error, "");
+    return static_cast<int>(status_of(error));
+  }
+}

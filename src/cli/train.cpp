@@ -1,0 +1,40 @@
+#include "anygrid/core/text.hpp"
+#include "anygrid/train/job.hpp"
+#include "job_config.hpp"
+
+namespace anygrid {
+namespace {
+
+JobRequest check_job(const JobArguments& arguments, const Session& session, Findings& findings) {
+  const ParsedConfig parsed = load_job_config(arguments, session.world, findings);
+  std::optional<GridShape> grid;
+  if (parsed.sizes_known)
+    grid = choose_grid(parsed.config, session.world.size(), arguments.dp, findings);
+  session.world.agree([&] { findings.throw_problems(); });
+  session.world.set_stall_timeout(parsed.config.general.stall_timeout_seconds);
+  return {parsed.config,    grid.value(),      arguments.device,
+          arguments.resume, arguments.stop_at, session.since_launch};
+}
+
+}  // namespace
+
+ExitStatus run_train(const JobArguments& arguments, Session& session) {
+  Findings findings;
+  const JobRequest request = check_job(arguments, session, findings);
+  session.console.report(findings);
+  return train(request, session.world, session.console);
+}
+
+ExitStatus run_eval(const JobArguments& arguments, Session& session) {
+  Findings findings;
+  const JobRequest request = check_job(arguments, session, findings);
+  for (const std::string& warning : findings.warnings) session.console.warn(warning);
+  Console silent(false);  // Standard output is for the JSON alone.
+  const Evaluation result = evaluate(request, session.world, silent);
+  session.console.say(fmt::format(R"({{"loss": {}, "tokens": {}, "step": {}, "weights": {}}})",
+                                  result.score.mean(), result.score.labels, result.step,
+                                  json_quote(result.weights)));
+  return ExitStatus::done;
+}
+
+}  // namespace anygrid
