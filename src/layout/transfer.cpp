@@ -75,25 +75,29 @@ std::vector<Stripe> TransferPlanner::stripes(const Stored& stored, GridPoint poi
 
   std::vector<Stripe> result;
   result.reserve(met.size());
-  for (const Index i : met) result.push_back(stripe(stored, point, all[i]));
+  for (const Index i : met) result.push_back(stripe(stored, point, all[i], i));
   return result;
 }
 
-Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows) const {
+Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows,
+                               Index number) const {
   const GridShape grid = layout_.grid();
   const auto world_rank = [&](int tp_rank, Index dp_rank) {
     return grid.rank_of({tp_rank, static_cast<int>(dp_rank), pp_rank_});
   };
+  // A band goes to the replica that holds one sampled element of it, so that ranks do I/O in
+  // proportion to what they hold. The sample's place moves on by the golden ratio from layer to
+  // layer, so that rounding does not always burden the same ranks.
+  constexpr int kPlaceBits = 16;
+  const auto place = static_cast<Index>(stored.stored_unit * kGoldenRatio >> (64 - kPlaceBits));
   Stripe result;
   for (int tp_rank = 0; tp_rank < grid.tp; ++tp_rank) {
     const Range band = Partition{rows.size(), grid.tp}[tp_rank].shifted(rows.begin);
     if (band.empty()) continue;
-    // The band goes to the replica that holds a pseudo-random element of it. So ranks do I/O in
-    // proportion to what they hold, and layers of one shape do not all burden the same ranks.
-    const auto draw = static_cast<Index>(combine(stored.parameter, band.begin) >> 1U);
     const std::vector<Piece>& blocks = stored.blocks[tp_rank];
-    const Range drawn = flat_rows(blocks[draw % std::ssize(blocks)], band);
-    const Index element = drawn.begin + draw / std::ssize(blocks) % drawn.size();
+    const Range sampled =
+        flat_rows(blocks[(number + stored.stored_unit) % std::ssize(blocks)], band);
+    const Index element = sampled.begin + (sampled.size() * place >> kPlaceBits);
     const int owner = world_rank(tp_rank, stored.shards[tp_rank].part_of(element));
     if (owner == grid.rank_of(point)) result.band = band;
 

@@ -60,7 +60,7 @@ class TransferPlanner {
   };
 
   std::vector<Stripe> stripes(const Stored& stored, GridPoint point) const;
-  Stripe stripe(const Stored& stored, GridPoint point, Range rows) const;
+  Stripe stripe(const Stored& stored, GridPoint point, Range rows, Index number) const;
 
   const Layout& layout_;
   int pp_rank_;
