@@ -10,6 +10,9 @@ ifneq ($(BLAS),)
   LIBS += $(BLAS_LIBS)
 endif
 
-KERNEL_FLAGS := $(if $(filter 1,$(SANITIZE)),-O1,-O3) -fno-math-errno $(ARCH_FLAGS)
+# Left to itself, GCC undoes the kernels' interleaving of steps and halves their vector stores.
+accepted = $(shell $(CXX) -Werror $(1) -E -x c++ /dev/null >/dev/null 2>&1 && echo $(1))
+KERNEL_TUNING := $(foreach flag,-fno-tree-ter -mno-avx256-split-unaligned-store,$(call accepted,$(flag)))
+KERNEL_FLAGS := $(if $(filter 1,$(SANITIZE)),-O1,-O3) -fno-math-errno $(KERNEL_TUNING) $(ARCH_FLAGS)
 EXTRA_SETTINGS += $(KERNEL_FLAGS)
 $(BUILD)/obj/src/backend/cpu/kernels/%.o: FILE_FLAGS += $(KERNEL_FLAGS)

@@ -136,6 +136,8 @@ class QueryTile {
   void gather(float* to, const Tensor& from, float scale) const {
     for (Index row = 0; row < from.rows; ++row, to += stride_) {
       const float* values = from.row<float>(row);
+      const float* later = from.row<float>(std::min(row + 8, from.rows - 1));
+      for (Index col = 0; col < dim_; col += kLineFloats) __builtin_prefetch(later + col);
       for_vectors({0, dim_}, [=](auto at) { store(to + at.offset, at.get(values) * scale); });
     }
   }
@@ -176,8 +178,7 @@ class QueryTile {
     multiply_panel(seen.size(), {out + seen.begin * kTileQueries + lane,
                                  kTileQueries,
                                  {rows + seen.begin * stride_, stride_, 1},
-                                 lanes + lane,
-                                 kTileQueries,
+                                 {lanes + lane, kTileQueries},
                                  kPanel,
                                  dim_,
                                  Write::replace});
@@ -188,8 +189,7 @@ class QueryTile {
     multiply_panel(dim_, {sums_ + lane,
                           kTileQueries,
                           {rows + seen.begin * stride_, 1, stride_},
-                          weights + seen.begin * kTileQueries + lane,
-                          kTileQueries,
+                          {weights + seen.begin * kTileQueries + lane, kTileQueries},
                           kPanel,
                           seen.size(),
                           Write::add});
@@ -224,11 +224,12 @@ class QueryTile {
     Floats largest = maximum;
     for (const float* at = first; at < end; at += kTileQueries) largest = max(load(at), largest);
     Floats sum{};
-    for (float* at = first; at < end; at += kTileQueries) {
-      const Floats weight = exp(load(at) - largest);
-      store(at, weight);
-      sum += weight;
-    }
+    for_exponentials(
+        seen.size(), kTileQueries, [=](Whole at) { return at.get(first) - largest; },
+        [&](Whole at, Floats weight) {
+          at.set(first, weight);
+          sum += weight;
+        });
     const Floats shrink = exp(maximum - largest);
     scale_sums(lane, shrink);
     total = fma(total, shrink, sum);
@@ -242,18 +243,18 @@ class QueryTile {
     for (Index at = lane; at < lane + kPanel; at += kLanes) {
       const Floats log_sum = load(logs + at);
       const Floats mean = load(means + at);
-      float* scores = scores_ + at;
-      float* dscores = dscores_ + at;
-      for (Index row = seen.begin * kTileQueries; row < seen.end * kTileQueries;
-           row += kTileQueries) {
-        const Floats probability = exp(load(scores + row) - log_sum);
-        store(scores + row, probability);
-        store(dscores + row, probability * (load(dscores + row) - mean));
-      }
+      float* const scores = scores_ + seen.begin * kTileQueries + at;
+      float* const dscores = dscores_ + seen.begin * kTileQueries + at;
+      for_exponentials(
+          seen.size(), kTileQueries, [=](Whole row) { return row.get(scores) - log_sum; },
+          [=](Whole row, Floats probability) {
+            row.set(scores, probability);
+            row.set(dscores, probability * (row.get(dscores) - mean));
+          });
       for (const Range unseen : {Range{0, seen.begin}, Range{seen.end, keys}}) {
         for (Index row = unseen.begin; row < unseen.end; ++row) {
-          store(scores + row * kTileQueries, Floats{});
-          store(dscores + row * kTileQueries, Floats{});
+          store(scores_ + row * kTileQueries + at, Floats{});
+          store(dscores_ + row * kTileQueries + at, Floats{});
         }
       }
     }
@@ -267,10 +268,13 @@ class QueryTile {
       const Index height = next_tile_rows(keys.end - key);
       const Index skipped = std::max<Index>(0, key - queries_.begin);  // queries before the key
       const Scalars left{weights + (key - keys.begin) * kTileQueries + skipped, kTileQueries, 1};
-      for (Index col = 0; col < dim_; col += kPanel)
-        multiply_tile(
-            height, {out.row<float>(key) + col, out.stride, left, rows + skipped * stride_ + col,
-                     stride_, std::min(kPanel, dim_ - col), queries_.size() - skipped, Write::add});
+      multiply_tile(height, {out.row<float>(key),
+                             out.stride,
+                             left,
+                             {rows + skipped * stride_, stride_},
+                             dim_,
+                             queries_.size() - skipped,
+                             Write::add});
       key += height;
     }
   }

@@ -3,8 +3,14 @@
 namespace anygrid::cpu {
 namespace {
 
-Floats sigmoid(Floats x) {
-  return 1.0F / (1.0F + exp(-max(splat(-87.0F), x)));
+/// Calls use(at, sigmoid(x)) along an array.
+template <typename Use>
+void for_sigmoids(const float* x, Index count, Use use) {
+  const auto argument = [=](auto at) { return -max(splat(-87.0F), at.get(x)); };
+  const auto finish = [=](auto at, Floats power) { use(at, 1.0F / (1.0F + power)); };
+  for_exponentials(count / kLanes, kLanes, argument, finish);
+  const Ragged rest{count / kLanes * kLanes, count % kLanes};
+  if (rest.count > 0) finish(rest, exp(argument(rest)));
 }
 
 }  // namespace
@@ -108,10 +114,8 @@ void swiglu(const Team& team, Tensor out, Tensor gate_up) {
     float* result = out.row<float>(row);
     const float* gates = gate_up.row<float>(row);
     const float* ups = gates + out.cols;
-    for_vectors({0, out.cols}, [=](auto at) {
-      const Floats gate = at.get(gates);
-      at.set(result, gate * at.get(ups) * sigmoid(gate));
-    });
+    for_sigmoids(gates, out.cols,
+                 [=](auto at, Floats open) { at.set(result, at.get(gates) * at.get(ups) * open); });
   });
 }
 
@@ -120,9 +124,9 @@ void swiglu_backward(const Team& team, Tensor gate_up, Tensor dout) {
     const float* dy = dout.row<float>(row);
     float* gates = gate_up.row<float>(row);
     float* ups = gates + dout.cols;
-    for_vectors({0, dout.cols}, [=](auto at) {
+    for_sigmoids(gates, dout.cols, [=](auto at, Floats open) {
       const Floats gate = at.get(gates);
-      const Floats open = sigmoid(gate);
+
       const Floats passed = at.get(dy) * open;
       at.set(gates, passed * at.get(ups) * fma(gate, 1.0F - open, splat(1)));
       at.set(ups, passed * gate);

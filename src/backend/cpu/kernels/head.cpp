@@ -53,6 +53,7 @@ class Head {
       for_bands(logits, [=, this](Index at, float* first, Index rows, Index stride) {
         const Floats before = load(maximum + at);
         Floats largest = before;
+#pragma GCC unroll 4
         for (Index row = 0; row < rows; ++row) largest = max(load(first + row * stride), largest);
         store(maximum + at, largest);
         if (!keeps_logits()) store(sum + at, load(sum + at) * exp(before - largest));
@@ -60,11 +61,12 @@ class Head {
       for_bands(logits, [=](Index at, float* first, Index rows, Index stride) {
         const Floats largest = load(maximum + at);
         Floats total{};
-        for (Index row = 0; row < rows; ++row) {
-          const Floats weight = exp(load(first + row * stride) - largest);
-          store(first + row * stride, weight);
-          total += weight;
-        }
+        for_exponentials(
+            rows, stride, [=](Whole row) { return row.get(first) - largest; },
+            [&](Whole row, Floats weight) {
+              row.set(first, weight);
+              total += weight;
+            });
         store(sum + at, load(sum + at) + total);
       });
     });
@@ -95,8 +97,12 @@ class Head {
       for_bands(logits, [=](Index at, float* first, Index rows, Index stride) {
         const Floats by = load(factor + at);
         const Floats largest = load(shift + at);
-        for (float* row = first; row < first + rows * stride; row += stride)
-          store(row, by * (is_kept ? load(row) : exp(load(row) - largest)));
+        const auto write_row = [=](Whole row, Floats share) { row.set(first, by * share); };
+        if (!is_kept)
+          return for_exponentials(
+              rows, stride, [=](Whole row) { return row.get(first) - largest; }, write_row);
+        for (Whole row{0}; row.offset < rows * stride; row.offset += stride)
+          write_row(row, row.get(first));
       });
       for_labels(words, logits, [](Index, float& dlogit) { dlogit -= 1; });
       multiply(dweight.row_range(words), logits, slice_.x, write, space);

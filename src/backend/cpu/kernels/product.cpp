@@ -59,39 +59,6 @@ Cuts cut_output(const Tensor& out, Index threads) {
   return best;
 }
 
-constexpr Index kLineFloats = 16;
-
-/// Asks for a matrix's cache lines a few at a time, so that they arrive during other arithmetic.
-class Prefetcher {
- public:
-  Prefetcher(const Tensor& matrix, Index steps)
-      : row_(matrix.as<float>()),
-        rows_(matrix.empty() ? 0 : matrix.rows),
-        cols_(matrix.cols),
-        stride_(matrix.stride),
-        lines_per_step_(
-            std::min<Index>(ceil_div(rows_ * ceil_div(cols_, kLineFloats), steps), 24)) {}
-
-  void step() {
-    for (Index line = 0; line < lines_per_step_ && rows_ > 0; ++line) {
-      __builtin_prefetch(row_ + col_, 0, 2);
-      col_ += kLineFloats;
-      if (col_ < cols_) continue;
-      col_ = 0;
-      row_ += stride_;
-      --rows_;
-    }
-  }
-
- private:
-  const float* row_;
-  Index rows_;
-  Index cols_;
-  Index stride_;
-  Index lines_per_step_;
-  Index col_ = 0;
-};
-
 /// Lays b out as panels [depth, kPanel], one after another, and pads the last with zeros.
 void pack_panels(float* packed, const Operand& b) {
   const Index depth = b.rows();
@@ -129,43 +96,33 @@ void pack_tiles(float* packed, const Tensor& stored) {
 }
 
 /// out = a b for a packed b. A few rows of `a` stay in the level-1 cache while b streams past from
-/// level 2; the next strip of `a` and the next block of b are fetched meanwhile.
+/// level 2. What must be packed next is fetched meanwhile.
 void multiply_packed(const Tensor& out, const Operand& a, float* space, Write write,
                      const Tensor& next_b) {
   const Index depth = a.cols();
-  const Index panels = ceil_div(out.cols, kPanel);
-  const Index strips = ceil_div(out.rows, kStripRows);
-  const Index tiles_in_strip = panels * (kStripRows / kTileRows);
-  Prefetcher coming_b(next_b, strips * tiles_in_strip);
-  const auto rows_of = [&](Index strip) {
-    const Index first = std::min(strip * kStripRows, out.rows);
-    return Range{first, std::min(first + kStripRows, out.rows)};
-  };
-  // A small factor stays in the nearest cache whichever way it lies.
-  const bool packs_a = a.is_transposed && depth * a.tensor.stride > 8192;
+  const Index tiles_in_strip = ceil_div(out.cols, kPanel) * (kStripRows / kTileRows);
+  // A factor with short rows stays in cache whichever way it lies.
+  const bool packs_a = a.is_transposed && a.tensor.stride > 128 && out.cols > 64;
   float* const packed_a = space + kPackedFloats;
   const Scalars stored_a = a.is_transposed ? Scalars{a.tensor.as<float>(), 1, a.tensor.stride}
                                            : Scalars{a.tensor.as<float>(), a.tensor.stride, 1};
-  Tile tile{.out_stride = out.stride, .b_stride = kPanel, .depth = depth, .write = write};
-  for (Index strip = 0; strip < strips; ++strip) {
-    const Range rows = rows_of(strip);
-    if (packs_a) pack_tiles(packed_a, a.tensor.col_range(rows));
-    Prefetcher coming_a(part_of(a, rows_of(strip + 1), {0, depth}).tensor, tiles_in_strip);
-    for (Index row = rows.begin; row < rows.end;) {
-      const Index left = rows.end - row;
-      const Index height = packs_a ? std::min(left, kTileRows) : next_tile_rows(left);
-      tile.a = packs_a ? Scalars{packed_a + (row - rows.begin) * depth, 1, kTileRows}
-                       : stored_a.from(row, 0);
-      for (Index col = 0; col < out.cols; col += kPanel) {
-        tile.out = out.row<float>(row) + col;
-        tile.b = space + col * depth;
-        tile.cols = std::min(kPanel, out.cols - col);
-        for (Index r = 0; r < height; ++r)
-          __builtin_prefetch(tile.out + r * out.stride + kPanel - 1);
-        coming_a.step();
-        coming_b.step();
-        multiply_tile(height, tile);
-      }
+  Prefetcher coming_b(next_b,
+                      tiles_in_strip * (a.is_transposed ? 1 : ceil_div(out.rows, kStripRows)));
+  Tile tile{nullptr, out.stride, stored_a, {space, kPanel, depth * kPanel}, out.cols, depth, write};
+  for (Index first = 0; first < out.rows; first += kStripRows) {
+    const Index end = std::min(first + kStripRows, out.rows);
+    const bool fetches_a = a.is_transposed && end < out.rows;
+    Prefetcher coming_a(
+        fetches_a ? a.tensor.col_range({end, std::min(end + kStripRows, out.rows)}) : Tensor{},
+        tiles_in_strip);
+    tile.ahead = fetches_a ? &coming_a : &coming_b;
+    if (packs_a) pack_tiles(packed_a, a.tensor.col_range({first, end}));
+    for (Index row = first; row < end;) {
+      const Index height = packs_a ? std::min(end - row, kTileRows) : next_tile_rows(end - row);
+      tile.a =
+          packs_a ? Scalars{packed_a + (row - first) * depth, 1, kTileRows} : stored_a.from(row, 0);
+      tile.out = out.row<float>(row);
+      multiply_tile(height, tile);
       row += height;
     }
   }

@@ -95,7 +95,13 @@ inline Floats fma(Floats a, Floats b, Floats c) {
 
 /// `b` if either is not a number.
 inline Floats max(Floats a, Floats b) {
+#if defined(__AVX512F__)
+  return _mm512_max_ps(a, b);
+#elif defined(__AVX__)
+  return _mm256_max_ps(a, b);
+#else
   return a > b ? a : b;
+#endif
 }
 
 inline Floats sqrt(Floats x) {
@@ -110,21 +116,54 @@ inline float sum_of_lanes(Floats x) {
   return x[0];
 }
 
-/// e^x for x below 88, to about two units in the last place, and 0 below -87.7.
-inline Floats exp(Floats x) {
+/// Replaces each x below 88 by e^x, to about two units in the last place, or by 0 below -87.7.
+/// The steps depend on each other, so several vectors take each together to keep the units busy.
+template <Index N>
+[[gnu::always_inline]] inline void exponentiate(Floats (&x)[N]) {
+  const auto each = [](auto step) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (Index i = 0; i < N; ++i) step(i);
+  };
   // Adding this leaves the nearest integer n, with the exponent's bias, in the lowest bits.
   const Floats rounder = splat(0x1.8p23F + 127);
-  x = max(splat(-88.0F), x);
-  const Floats shifted = fma(x, splat(1.44269504F), rounder);
-  const Floats n = shifted - rounder;
-  Floats r = fma(n, splat(-0.693359375F), x);  // ln 2 in two parts, the first one short
-  r = fma(n, splat(2.12194440e-4F), r);
-  Floats series = fma(splat(8.29031505e-3F), r, splat(4.18979302e-2F));
-  series = fma(series, r, splat(1.66676357e-1F));
-  series = fma(series, r, splat(4.99991506e-1F));
-  series = fma(series, r, splat(9.99999702e-1F));
-  series = fma(series, r, splat(1.0F));
-  return series * reinterpret_cast<Floats>(reinterpret_cast<Bits>(shifted) << 23U);
+  Floats shifted[N];
+  Floats series[N];
+  each([&](Index i) { x[i] = max(splat(-88.0F), x[i]); });
+  each([&](Index i) { shifted[i] = fma(x[i], splat(1.44269504F), rounder); });
+  // x - n ln 2, with ln 2 in two parts. The first is short, so its product is exact.
+  each([&](Index i) { x[i] = fma(shifted[i] - rounder, splat(-0.693359375F), x[i]); });
+  each([&](Index i) { x[i] = fma(shifted[i] - rounder, splat(2.12194440e-4F), x[i]); });
+  each([&](Index i) { series[i] = fma(splat(8.29031505e-3F), x[i], splat(4.18979302e-2F)); });
+  each([&](Index i) { series[i] = fma(series[i], x[i], splat(1.66676357e-1F)); });
+  each([&](Index i) { series[i] = fma(series[i], x[i], splat(4.99991506e-1F)); });
+  each([&](Index i) { series[i] = fma(series[i], x[i], splat(9.99999702e-1F)); });
+  each([&](Index i) { series[i] = fma(series[i], x[i], splat(1.0F)); });
+  each([&](Index i) {
+    x[i] = series[i] * reinterpret_cast<Floats>(reinterpret_cast<Bits>(shifted[i]) << 23U);
+  });
+}
+
+inline Floats exp(Floats x) {
+  Floats one[] = {x};
+  exponentiate(one);
+  return one[0];
+}
+
+/// Calls use(at, exp(argument(at))) for `count` vectors that lie `step` apart, in order.
+template <typename Argument, typename Use>
+[[gnu::always_inline]] inline void for_exponentials(Index count, Index step, Argument argument,
+                                                    Use use) {
+  constexpr Index kTogether = 4;
+  Index at = 0;
+  for (; count >= kTogether; count -= kTogether, at += kTogether * step) {
+    Floats x[kTogether];
+#pragma GCC unroll 4
+    for (Index i = 0; i < kTogether; ++i) x[i] = argument(Whole{at + i * step});
+    exponentiate(x);
+#pragma GCC unroll 4
+    for (Index i = 0; i < kTogether; ++i) use(Whole{at + i * step}, x[i]);
+  }
+  for (; count > 0; --count, at += step) use(Whole{at}, exp(argument(Whole{at})));
 }
 
 /// While it lives, this thread takes subnormal numbers for zero. Small probabilities and decaying

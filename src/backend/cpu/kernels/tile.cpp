@@ -3,47 +3,53 @@
 namespace anygrid::cpu {
 namespace {
 
-[[gnu::noinline]] void write_ragged(const Tile& tile, Index rows, const float* sums) {
-  for (Index row = 0; row < rows; ++row) {
-    float* out = tile.out + row * tile.out_stride;
-    for (Index col = 0; col < tile.cols; ++col) {
-      const float sum = sums[row * kPanel + col];
-      out[col] = tile.write == Write::add ? out[col] + sum : sum;
-    }
+[[gnu::noinline]] void write_ragged(const Tile& tile, Index rows, Index first, const float* sums) {
+  for (Index row = 0; row < rows; ++row, sums += kPanel) {
+    float* out = tile.out + row * tile.out_stride + first;
+    for (Index col = 0; col < tile.cols - first; ++col)
+      out[col] = tile.write == Write::add ? out[col] + sums[col] : sums[col];
   }
 }
 
 template <Index Rows>
 [[gnu::noinline]] void multiply_rows(const Tile& tile) {
-  Floats sums[Rows][kPanelVectors] = {};
-  const auto for_sums = [&](auto body) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (Index row = 0; row < Rows; ++row)
-#pragma GCC unroll 4
-      for (Index v = 0; v < kPanelVectors; ++v) body(row, v * kLanes, sums[row][v]);
-  };
-
-  const float* a = tile.a.data;
-  const float* b = tile.b;
   const Index row_step = tile.a.row_step;
-#pragma GCC unroll 2
-  for (Index left = tile.depth; left > 0; --left, a += tile.a.col_step, b += tile.b_stride) {
-    for_sums([&](Index row, Index col, Floats& sum) {
-      sum = fma(splat(a[row * row_step]), load(b + col), sum);
-    });
-  }
-
-  float* const out = tile.out;
   const Index stride = tile.out_stride;
-  if (tile.cols < kPanel) {
-    float spilled[Rows * kPanel];
-    for_sums([&](Index row, Index col, Floats sum) { store(spilled + row * kPanel + col, sum); });
-    write_ragged(tile, Rows, spilled);
-    return;
+  const float* panel = tile.b.data;
+  for (Index first = 0; first < tile.cols; first += kPanel, panel += tile.b.panel_step) {
+    float* const out = tile.out + first;
+    Floats sums[Rows][kPanelVectors] = {};
+    const auto for_sums = [&](auto body) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+      for (Index row = 0; row < Rows; ++row)
+#pragma GCC unroll 4
+        for (Index v = 0; v < kPanelVectors; ++v) body(row, v * kLanes, sums[row][v]);
+    };
+
+    if (tile.ahead != nullptr) {
+      for (Index row = 0; row < Rows; ++row) __builtin_prefetch(out + row * stride + kPanel - 1);
+      tile.ahead->step();
+    }
+    const float* a = tile.a.data;
+    const float* b = panel;
+#pragma GCC unroll 2
+    for (Index left = tile.depth; left > 0; --left) {
+      for_sums([&](Index row, Index col, Floats& sum) {
+        sum = fma(splat(a[row * row_step]), load(b + col), sum);
+      });
+      a += tile.a.col_step;
+      b += tile.b.row_step;
+    }
+
+    if (first + kPanel > tile.cols) {
+      float spilled[Rows * kPanel];
+      for_sums([&](Index row, Index col, Floats sum) { store(spilled + row * kPanel + col, sum); });
+      return write_ragged(tile, Rows, first, spilled);
+    }
+    if (tile.write == Write::add)
+      for_sums([&](Index row, Index col, Floats& sum) { sum += load(out + row * stride + col); });
+    for_sums([&](Index row, Index col, Floats sum) { store(out + row * stride + col, sum); });
   }
-  if (tile.write == Write::add)
-    for_sums([&](Index row, Index col, Floats& sum) { sum += load(out + row * stride + col); });
-  for_sums([&](Index row, Index col, Floats sum) { store(out + row * stride + col, sum); });
 }
 
 template <Index Rows = kTileRows>

@@ -15,6 +15,8 @@ inline constexpr Index kPanelVectors = 2;
 inline constexpr Index kPanel = kPanelVectors * kLanes;
 inline constexpr Index kTileRows = kLanes == 16 ? 8 : 6;
 
+inline constexpr Index kLineFloats = 16;
+
 /// A matrix that is read one number at a time, and so may lie either way round.
 struct Scalars {
   const float* data;
@@ -25,17 +27,47 @@ struct Scalars {
   }
 };
 
-/// out [rows, cols] = a [rows, depth] b [depth, cols], for cols <= kPanel. Each result is one chain
+/// A matrix that is read in whole panels, whatever its width.
+struct Panels {
+  const float* data;
+  Index row_step;
+  Index panel_step = kPanel;
+};
+
+/// Asks for a matrix's cache lines a few at a time, so that they arrive during other arithmetic.
+class Prefetcher {
+ public:
+  Prefetcher(const Tensor& matrix, Index steps)
+      : at_(matrix.as<float>()),
+        end_(at_ + matrix.rows * matrix.stride),
+        cols_(matrix.cols),
+        stride_(matrix.stride),
+        rows_(ceil_div(matrix.rows, steps)) {}
+
+  void step() {
+    for (Index row = 0; row < rows_ && at_ < end_; ++row, at_ += stride_)
+      for (Index col = 0; col < cols_; col += kLineFloats) __builtin_prefetch(at_ + col, 0, 2);
+  }
+
+ private:
+  const float* at_;
+  const float* end_;
+  Index cols_;
+  Index stride_;
+  Index rows_;
+};
+
+/// out [rows, cols] = a [rows, depth] b [depth, cols]. Each result is one chain
 /// of multiply-adds in the order of `depth`, so it is the same wherever in a tile it falls.
 struct Tile {
   float* out;
   Index out_stride;
   Scalars a;
-  const float* b;  ///< Whole panels are read, whatever `cols` is.
-  Index b_stride;
+  Panels b;
   Index cols;
   Index depth;
   Write write;
+  Prefetcher* ahead = nullptr;
 };
 
 /// For at most kTileRows rows.

@@ -1,0 +1,150 @@
+"""Measures anygrid beside PyTorch on this machine's cores; docs/performance.md gives the method."""
+
+import argparse
+import importlib.util
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import report
+from jobs import CORES, MODELS, Figures, Runner, Work
+from report import Rounds
+
+Sides = dict[str, Callable[[], Figures]]
+
+
+def take_turns(sides: Sides, count: int, rounds: Rounds) -> Rounds:
+    """Adds rounds in which each side runs once, so that a machine's drift hits all alike."""
+    for _ in range(count):
+        for side, measure in sides.items():
+            print(f"  running {side}", file=sys.stderr, flush=True)
+            rounds.setdefault(side, []).append(measure())
+    return rounds
+
+
+def with_rate(work: Work, measure: Callable[[Work], Figures]) -> Callable[[], Figures]:
+    def run() -> Figures:
+        figures = measure(work)
+        return figures | {"GFLOP/s": work.step_operations / figures["step s"] / 1e9}
+
+    return run
+
+
+def training(model: str, runner: Runner, count: int) -> Rounds:
+    """The first round tries all of PyTorch's layouts; only the fastest runs in the others."""
+    layouts: dict[str, Callable[[Work], Figures]] = {}
+    for name, ranks in (("threads", 1), ("DDP", CORES)):
+        layouts[f"PyTorch eager, {name}"] = partial(runner.pytorch, "train", ranks=ranks)
+        layouts[f"PyTorch compiled, {name}"] = partial(runner.pytorch, "train", ranks=ranks, compiled=True)
+    layouts["anygrid, threads"] = runner.anygrid
+    layouts["anygrid, ranks"] = partial(runner.anygrid, ranks=CORES, flags="--zero=1")
+    layouts["exact, ranks"] = partial(runner.anygrid, ranks=CORES, flags="--zero=1 --set parallelism.exact=true")
+    sides = {side: with_rate(MODELS[model], measure) for side, measure in layouts.items()}
+    rounds = take_turns(sides, 1, {})
+    best = report.fastest(rounds, "PyTorch")
+    return take_turns({side: sides[side] for side in sides if side == best or "PyTorch" not in side}, count - 1, rounds)
+
+
+def checkpoint(runner: Runner, count: int) -> Rounds:
+    work = replace(MODELS["135m"], length=16, timed_steps=2)
+    size = 0
+
+    def ours() -> Figures:
+        nonlocal size
+        each_step = "--set checkpoints.checkpoint_interval=1"
+        runner.train(work, 2, f"--tp=2 --stop-at=1 {each_step}")
+        size = max(file.stat().st_size for file in runner.checkpoints.iterdir())
+        (saved, restarted, _), _ = runner.train(work, 2, f"--zero=1 --set checkpoints.async_save=true {each_step}")
+        shutil.rmtree(runner.checkpoints)
+        return {
+            "save s": saved["save_stall_seconds"],
+            "load s": restarted["load_seconds"],
+            "stall s": restarted["save_stall_seconds"],
+        }
+
+    def raw_write() -> Figures:
+        block = os.urandom(8 << 20)
+        with tempfile.TemporaryFile(dir=runner.scratch, buffering=0) as file:
+            start = time.perf_counter()
+            while file.tell() < size:
+                file.write(block)
+            os.fsync(file.fileno())
+            return {"save s": time.perf_counter() - start}
+
+    sides: Sides = {"anygrid": ours, "DCP": partial(runner.pytorch, "checkpoint", work, 2), "raw write": raw_write}
+    return take_turns(sides, count, {})
+
+
+def scaling(runner: Runner, count: int) -> Rounds:
+    """A pipeline needs many micro-batches, and more layers than `small` has to balance its head."""
+    work = replace(MODELS["small"], layers=8, vocabulary=512, length=256, micro_batch=1, micro_batches=24, timed_steps=1)
+    sides: Sides = {"one core": partial(runner.anygrid, work, cores=1)}
+    for flags in ("--dp=2 --zero=1", "--tp=2", "--pp=2"):
+        sides[flags] = partial(runner.anygrid, work, 2, flags, cores=2)
+    return take_turns(sides, count, {})
+
+
+def growth(runner: Runner, count: int) -> Rounds:
+    base = replace(MODELS["small"], micro_batch=1, timed_steps=2, data_tokens=10_000_000)
+    works = {
+        "base": replace(base, timed_steps=8),
+        "10 x length": replace(base, length=10 * base.length, timed_steps=1),
+        "10 x layers": replace(base, layers=10 * base.layers),
+        "10 x data": replace(base, timed_steps=8, data_tokens=10 * base.data_tokens),
+    }
+    ranks = partial(runner.anygrid, ranks=CORES, flags="--zero=1")
+    return take_turns({side: with_rate(work, ranks) for side, work in works.items()}, count, {})
+
+
+def kernels(runner: Runner, count: int) -> Rounds:
+    rounds: Rounds = {}
+    for _ in range(count):
+        output, _ = runner.launch([str(runner.program.parent / "bench" / "kernels")], 1, cores=1)
+        for name, value in json.loads(output).items():
+            rounds.setdefault(name, []).append({"ns an element" if name.startswith("pass/") else "GFLOP/s": value})
+    return rounds
+
+
+PARTS: dict[str, Callable[[Runner, int], Rounds]] = {
+    **{model: partial(training, model) for model in MODELS},
+    **{part.__name__: part for part in (checkpoint, scaling, growth, kernels)},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="holds anygrid, and gets the results")
+    options = parser.parse_args()
+    parts = options.parts or list(PARTS)
+    if unknown := [part for part in parts if part not in PARTS]:
+        parser.error(f"no part is called {unknown[0]}; there are {', '.join(PARTS)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if {*MODELS, "checkpoint"} & set(parts) and not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        parser.error(f"{sys.executable} lacks torch or transformers; install them, or set BENCH_PYTHON")
+
+    folder = options.build.resolve() / "bench"
+    folder.mkdir(exist_ok=True)
+    stored = folder / "results.json"
+    results: dict[str, Rounds] = json.loads(stored.read_text()) if stored.exists() else {}
+    for part in parts:
+        # Not in /tmp, which may be memory, where a sync costs nothing.
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            results[part] = PARTS[part](Runner(folder.parent / "anygrid", Path(scratch)), options.rounds)
+        print(report.text(part, results[part]), flush=True)
+        stored.write_text(json.dumps(results, indent=1))
+        (folder / "performance.svg").write_text(report.plot({name: results[name] for name in PARTS if name in results}))
+    print(f"The latest results of each part are in {stored}, and their plot is beside it.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Turns the benchmark's measurements into ratios, text and a plot."""
+
+import statistics
+from dataclasses import dataclass
+from html import escape
+
+from jobs import MODELS, Figures
+
+# For each side of a comparison, its figures in each round.
+Rounds = dict[str, list[Figures]]
+
+
+def series(rounds: Rounds, side: str, figure: str) -> list[float]:
+    return [figures[figure] for figures in rounds[side]]
+
+
+def median(rounds: Rounds, side: str, figure: str) -> float:
+    return statistics.median(series(rounds, side, figure))
+
+
+def fastest(rounds: Rounds, program: str) -> str:
+    """The program's best layout, among those that took part in every round so far."""
+    sides = [side for side in rounds if side.startswith(program)]
+    return max(sides, key=lambda side: (len(rounds[side]), median(rounds, side, "tokens/s")))
+
+
+def spread(values: list[float]) -> str:
+    digits = 0 if min(values) >= 1000 else 1 if min(values) >= 20 else 2
+    middle, low, high = (f"{pick(values):,.{digits}f}" for pick in (statistics.median, min, max))
+    return middle if len(values) == 1 else f"{middle} ({low}-{high})"
+
+
+@dataclass
+class Ratio:
+    """One figure over another, round by round."""
+
+    name: str
+    values: list[float]
+    target: float
+    is_ceiling: bool = False
+    is_plotted: bool = False
+
+    def __str__(self) -> str:
+        middle = statistics.median(self.values)
+        holds = middle <= self.target if self.is_ceiling else middle >= self.target
+        bound = f"{'at most' if self.is_ceiling else 'at least'} {self.target:.2f}"
+        return f"  => {self.name:42} {spread(self.values):20} {bound}{'' if holds else ': MISSED'}"
+
+
+def ratios(part: str, rounds: Rounds) -> list[Ratio]:
+    def over(above: str, below: str, figure: str, scale: float = 1) -> list[float]:
+        return [scale * a / b for a, b in zip(series(rounds, above, figure), series(rounds, below, figure))]
+
+    if part in MODELS:
+        ours, theirs = fastest(rounds, "anygrid"), fastest(rounds, "PyTorch")
+        leanest = min(median(rounds, side, "MiB") for side in rounds if side.startswith("PyTorch"))
+        found = [
+            Ratio(f"train {part}", over(ours, theirs, "tokens/s"), 2.0 if part == "seed" else 1.2, is_plotted=True),
+            Ratio("memory over PyTorch's least", [size / leanest for size in series(rounds, ours, "MiB")], 1, True),
+        ]
+        if "exact, ranks" in rounds:
+            found.append(Ratio("exact mode's step time", over("exact, ranks", "anygrid, ranks", "step s"), 1.1, True))
+        return found
+    if part == "checkpoint":
+        names = {"save s": "save with sync", "load s": "load on another grid", "stall s": "stall of a background save"}
+        return [Ratio(name, over("DCP", "anygrid", figure), 1.3, is_plotted=True) for figure, name in names.items()]
+    if part == "scaling":
+        grids = [side for side in rounds if side != "one core"]
+        return [Ratio(f"{grid} over twice one core", over(grid, "one core", "tokens/s", 0.5), 0.9) for grid in grids]
+    if part == "growth":
+        return [
+            Ratio(f"{side}: time for each operation", over("base", side, "GFLOP/s"), 1.1, True)
+            for side in rounds
+            if side != "base"
+        ]
+    return []
+
+
+def text(part: str, rounds: Rounds) -> str:
+    lines = [f"{part}: median (least-most)"]
+    for side, results in rounds.items():
+        figures = (f"{spread(series(rounds, side, figure))} {figure}" for figure in results[0])
+        lines.append(f"  {side:36} {';  '.join(figures)}")
+    return "\n".join([*lines, *map(str, ratios(part, rounds))])
+
+
+def plot(results: dict[str, Rounds]) -> str:
+    """An SVG of our speed over PyTorch's: a bar to the median, a whisker over the rounds."""
+    bars = [ratio for part, rounds in results.items() for ratio in ratios(part, rounds) if ratio.is_plotted]
+    left, width, top, pitch = 200, 460, 44, 32
+    largest = int(max((max(bar.values) for bar in bars), default=1)) + 1
+    bottom = top + pitch * len(bars)
+
+    def x(value: float) -> float:
+        return round(left + width * value / largest, 1)
+
+    def label(at: float, y: float, words: str, anchor: str) -> str:
+        return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
+
+    shapes = [label(12, 24, "Speed over PyTorch's best: median, range of the rounds, and target (red)", "start")]
+    for tick in range(0, largest + 1, 1 + largest // 12):
+        shapes.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="#ccc"/>')
+        shapes.append(label(x(tick), bottom + 18, f"{tick}x", "middle"))
+    for row, bar in enumerate(bars):
+        y, middle = top + pitch * row + pitch // 2, statistics.median(bar.values)
+        shapes += [
+            label(left - 10, y + 5, bar.name, "end"),
+            f'<path d="M{left} {y}H{x(middle)}" stroke="#7fb0d8" stroke-width="20"/>',
+            f'<path d="M{x(min(bar.values))} {y}H{x(max(bar.values))}" stroke="#123" stroke-width="2"/>',
+            f'<path d="M{x(bar.target)} {y - 13}v26" stroke="#c22" stroke-width="2"/>',
+            label(x(max(*bar.values, bar.target)) + 8, y + 5, f"{middle:.2f}", "start"),
+        ]
+    size = f'width="{left + width + 60}" height="{bottom + 30}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    return "\n".join([opening, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])
