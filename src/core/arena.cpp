@@ -54,6 +54,10 @@ Tensor Arena::take(Use use, DType dtype, Index rows, Index cols) {
   return tensor;
 }
 
+void Arena::abandon() {
+  for (Allocation& slab : slabs_) slab.get_deleter() = [](std::byte* /*data*/) {};
+}
+
 Index Arena::bytes() const {
   return std::accumulate(taken_.begin(), taken_.end(), Index{0});
 }

@@ -28,7 +28,7 @@ std::vector<Index> balance_chunks(const ParameterTable& table, const ModelConfig
   };
   Index last = 1;
   for (Index candidate = 2; candidate <= model.layers - (chunks - 1); ++candidate) {
-    if (slowest(candidate) < slowest(last)) last = candidate;
+    if (slowest(candidate) <= slowest(last)) last = candidate;
   }
   // Spare layers go to late chunks, which hold fewer micro-batches in flight.
   const Partition others{model.layers - last, chunks - 1};

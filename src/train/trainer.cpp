@@ -61,7 +61,16 @@ Trainer::Trainer(const RunPlan& plan, const Grid& grid, Backend& backend)
   });
 }
 
-Trainer::~Trainer() = default;
+Trainer::~Trainer() {
+  // Between steps, updated weights may still be spreading, and every replica has begun that. After
+  // a failure within a step, peers may never answer.
+  try {
+    if (!is_busy_) parts_->optimizer.state();
+  } catch (const Error&) {
+    is_busy_ = true;
+  }
+  if (is_busy_) arena_.abandon();
+}
 
 const RankState& Trainer::state() {
   return parts_->optimizer.state();
@@ -76,10 +85,12 @@ StepResult Trainer::step(Index step, Index adam_step, const SampleReader& read) 
   const OptimizerConfig& config = plan_.config().optimizer;
   take_waits();  // Those of loading, saving or validation are not this step's.
   grid_.world().agree([&] { parts_->inputs.load(plan_.batch().samples, read); });
+  is_busy_ = true;
   parts_->pipeline.train(parts_->inputs);
   const double norm_of_sum = parts_->optimizer.finish_gradients();
   Score score;
   add_losses(score);
+  is_busy_ = false;
 
   const auto labels = static_cast<double>(std::max<Index>(score.labels, 1));
   StepResult result{score.mean(), norm_of_sum / labels, learning_rate(config.rate, step)};
@@ -109,7 +120,9 @@ Score Trainer::evaluate(Index samples, const SampleReader& read) {
       parts_->inputs.load(std::min(batch, samples - first),
                           [&](Index number, Sample out) { read(first + number, out); });
     });
+    is_busy_ = true;
     parts_->pipeline.score(parts_->inputs);
+    is_busy_ = false;
     add_losses(score);
   }
   backend_.synchronize();

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,7 +49,7 @@ std::string generated_text() {
 }
 
 Outcome expect_status(const Words& command, int status) {
-  const Outcome outcome = Process(command).wait();
+  Outcome outcome = Process(command).wait();
   if (outcome.status == status) return outcome;
   throw std::runtime_error(fmt::format("exit {}, not {}: {}\n{}{}", outcome.status, status,
                                        join(command, " "), outcome.out, outcome.err));
@@ -83,8 +84,11 @@ Process::~Process() {
 
 bool Process::running() {
   int status = 0;
-  if (status_ < 0 && waitpid(id_, &status, WNOHANG) == id_)
+  rusage usage{};
+  if (status_ < 0 && wait4(id_, &status, WNOHANG, &usage) == id_) {
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    peak_bytes_ = 1024.0 * static_cast<double>(usage.ru_maxrss);
+  }
   return status_ < 0;
 }
 
@@ -97,7 +101,7 @@ std::vector<pid_t> Process::children() const {
 
 Outcome Process::wait(double seconds) {
   for (const Stopwatch patience; running() && patience.seconds() < seconds;) usleep(3000);
-  Outcome outcome{status_, read_file(scratch_ / "out"), read_file(scratch_ / "err")};
+  Outcome outcome{status_, read_file(scratch_ / "out"), read_file(scratch_ / "err"), peak_bytes_};
   if (status_ < 0)
     throw std::runtime_error(
         fmt::format("still running after {} s:\n{}{}", seconds, outcome.out, outcome.err));

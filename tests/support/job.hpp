@@ -17,6 +17,7 @@ struct Outcome {
   int status = 0;  ///< 128 + the signal, if one ended it.
   std::string out;
   std::string err;
+  double peak_bytes = 0;  ///< Resident in the process, or in its largest child.
 };
 
 /// A child process with its output in files. It is terminated if it is still running at the end.
@@ -40,6 +41,7 @@ class Process {
   Scratch scratch_;
   pid_t id_ = 0;
   int status_ = -1;
+  double peak_bytes_ = 0;
 };
 
 /// The program with these arguments, under mpirun if there are several ranks.

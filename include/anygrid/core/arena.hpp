@@ -32,6 +32,9 @@ class Arena {
   /// Zeroed, contiguous and aligned to 256 bytes.
   Tensor take(Use use, DType dtype, Index rows, Index cols);
 
+  /// Never frees the memory: for a process that ends while transfers may still touch it.
+  void abandon();
+
   Index bytes(Use use) const { return taken_[static_cast<std::size_t>(use)]; }
   Index bytes() const;
 

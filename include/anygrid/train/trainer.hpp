@@ -71,6 +71,7 @@ class Trainer {
   Arena arena_;
   std::unique_ptr<Parts> parts_;
   std::vector<double> losses_;  ///< For each micro-batch of a step; then the number of labels.
+  bool is_busy_ = false;        ///< In the passes of a step.
 };
 
 }  // namespace anygrid

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "anygrid/config/config.hpp"
+#include "anygrid/core/random.hpp"
+
+namespace anygrid::test {
+
+/// Seeded draws for property tests.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : random_(seed, "dice") {}
+
+  /// From `least` to `most`, both included.
+  int roll(Index least, Index most) {
+    return static_cast<int>(least +
+                            static_cast<Index>(random_.bits(drawn_++) % (most - least + 1)));
+  }
+  bool flip() { return roll(0, 1) == 1; }
+
+ private:
+  RandomSequence random_;
+  Index drawn_ = 0;
+};
+
+/// A tiny model of awkward sizes, with a random choice of the optional features.
+inline ModelConfig random_model(Dice& dice) {
+  ModelConfig model;
+  model.kv_heads = dice.roll(1, 6);
+  model.heads = model.kv_heads * dice.roll(1, 3);
+  model.head_dim = 2 * dice.roll(1, 5);
+  model.hidden = dice.roll(5, 37);
+  model.intermediate = dice.roll(6, 45);
+  model.vocabulary = dice.roll(6, 90);
+  model.layers = dice.roll(1, 7);
+  model.tied = dice.flip();
+  model.qkv_bias = dice.flip();
+  model.output_bias = dice.flip();
+  model.mlp_bias = dice.flip();
+  model.qk_norm = dice.flip();
+  model.no_rope_interval = dice.roll(0, 3);
+  if (dice.flip()) model.windows.assign(model.layers, dice.roll(1, 6));
+  return model;
+}
+
+}  // namespace anygrid::test

@@ -1,0 +1,135 @@
+#include <boost/test/unit_test.hpp>
+
+#include "anygrid/train/forecast.hpp"
+#include "anygrid/train/grid_search.hpp"
+#include "anygrid/train/metrics.hpp"
+#include "support/scratch.hpp"
+
+using namespace anygrid;
+
+namespace {
+
+Config llama_405b() {
+  Config config;
+  config.model = {.hidden = 16384,
+                  .intermediate = 53248,
+                  .layers = 126,
+                  .heads = 128,
+                  .kv_heads = 8,
+                  .head_dim = 128,
+                  .vocabulary = 128256};
+  config.tokens = {.sequence_length = 8192, .micro_batch_size = 1, .global_batch_size = 2048};
+  config.parallelism = {.tp = 8, .pp = 16, .sequence_parallel = true};
+  return config;
+}
+
+Index bytes_for(const Config& config, GridShape grid, Use use) {
+  return count_buffers(RunPlan(config, grid, Device::cuda), {0, 0, 1}).bytes(use);
+}
+
+std::string grid_problem(const Config& config, int ranks, std::optional<int> dp = {}) {
+  Findings findings;
+  return choose_grid(config, ranks, dp, findings) ? "" : findings.problems.at(0);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(planning)
+
+BOOST_AUTO_TEST_CASE(impossible_grids_are_refused_with_ones_that_work) {
+  Config config = llama_405b();
+  BOOST_TEST(grid_problem(config, 7 * 128) == "");
+  BOOST_TEST(test::contains(grid_problem(config, 100), "a multiple of 128 ranks"));
+  BOOST_TEST(test::contains(grid_problem(config, 256, 3), "need 384 ranks"));
+  config.parallelism = {.tp = 16};
+  BOOST_TEST(test::contains(grid_problem(config, 16), "8 KV heads"));
+  BOOST_TEST(test::contains(grid_problem(config, 16), "--tp 8 --pp 1"));
+  config.parallelism = {.pp = 64, .virtual_stages = 2};
+  BOOST_TEST(test::contains(grid_problem(config, 64), "126 layers"));
+  config.parallelism = {.tp = 4, .exact = true, .exact_max_tp = 2};
+  BOOST_TEST(test::contains(grid_problem(config, 4), "exact_max_tp = 2"));
+}
+
+BOOST_AUTO_TEST_CASE(no_buffer_grows_with_the_number_of_replicas) {
+  for (const bool exact : {false, true}) {
+    for (int zero = 0; zero <= 3; ++zero) {
+      Config config = llama_405b();
+      config.optimizer.zero_stage = zero;
+      config.parallelism.exact = exact;
+      for (const Use use : kUses)
+        BOOST_TEST(bytes_for(config, {8, 128, 16}, use) <=
+                   bytes_for(config, {8, 96, 16}, use) + (1 << 20));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(each_saving_shrinks_its_own_kind_of_memory) {
+  const GridShape grid{8, 128, 16};
+  const Config plain = llama_405b();
+  const auto ratio = [&](Use use, const auto& change) {
+    Config config = plain;
+    change(config);
+    return static_cast<double>(bytes_for(config, grid, use)) /
+           static_cast<double>(bytes_for(plain, grid, use));
+  };
+  BOOST_TEST(ratio(Use::optimizer, [](Config& c) { c.optimizer.zero_stage = 1; }) < 0.01);
+  BOOST_TEST(ratio(Use::gradients, [](Config& c) { c.optimizer.zero_stage = 2; }) < 0.3);
+  BOOST_TEST(ratio(Use::weights, [](Config& c) { c.optimizer.zero_stage = 3; }) < 0.3);
+  BOOST_TEST(ratio(Use::activations,
+                   [](Config& c) { c.parallelism.recompute = Recompute::selective; }) < 0.5);
+  BOOST_TEST(ratio(Use::activations, [](Config& c) { c.parallelism.recompute = Recompute::full; }) <
+             0.05);
+  BOOST_TEST(ratio(Use::activations, [](Config& c) { c.parallelism.sequence_parallel = false; }) >
+             1.4);
+  BOOST_TEST(ratio(Use::activations, [](Config& c) { c.tokens.sequence_length *= 10; }) < 10.01);
+}
+
+BOOST_AUTO_TEST_CASE(interleaving_trades_traffic_for_a_smaller_bubble) {
+  Config config = llama_405b();
+  const RunPlan plain(config, {8, 128, 16}, Device::cuda);
+  config.parallelism.virtual_stages = 3;
+  const RunPlan interleaved(config, {8, 128, 16}, Device::cuda);
+  BOOST_TEST(pipeline_bubble(plain) == 15.0 / 31);
+  BOOST_TEST(pipeline_bubble(interleaved) == 15.0 / 63);
+  BOOST_TEST(forecast_traffic(plain).pipeline == 16.0 * 2 * 1024 * 16384 * 2);
+  BOOST_TEST(forecast_traffic(interleaved).pipeline == 3 * forecast_traffic(plain).pipeline);
+}
+
+BOOST_AUTO_TEST_CASE(the_search_ranks_only_grids_that_fit) {
+  Config config = llama_405b();
+  config.model.layers = 8;
+  config.tokens.global_batch_size = 32;
+  const std::vector<GridOption> options =
+      search_grids(config, 16, Device::cuda, 1, Index{80} << 30);
+  BOOST_TEST_REQUIRE(options.size() > 1U);
+  for (const GridOption& option : options) {
+    BOOST_TEST(option.peak_bytes <= Index{80} << 30);
+    BOOST_TEST(option.relative_time >= options.front().relative_time);
+  }
+  BOOST_TEST(search_grids(config, 16, Device::cuda, 1, 1 << 30).at(0).peak_bytes > 1 << 30);
+}
+
+BOOST_AUTO_TEST_CASE(metrics_keep_each_step_once_and_every_digit) {
+  const test::Scratch scratch;
+  const std::string path = scratch.write(
+      "metrics.jsonl", "{\"step\": 1}\n{\"step\": 2}\n{\"step\": 3}\n{\"step\": 4, \"lo");
+  for (const Index last_step : {9, 1}) {
+    MetricsFile file(path, last_step);
+    file.add_save_stall(1);
+    BOOST_TEST(test::read_file(path).size() == 12U * std::min<Index>(last_step, 3));
+  }
+  MetricsFile file(path, 1);
+  file.append({.step = 2,
+               .consumed_samples = 8,
+               .tokens = 64,
+               .result = {0.1 + 0.2, 1e-300, 0, {.total = 0.5}},
+               .validation_loss = 2.5});
+  file.add_save_stall(0.25);
+  BOOST_TEST(test::read_file(path) ==
+             "{\"step\": 1}\n{\"step\": 2, \"loss\": 0.30000000000000004, \"grad_norm\": 1e-300, "
+             "\"lr\": 0, \"consumed_samples\": 8, "
+             "\"step_seconds\": 0.5, \"tokens_per_second\": 128, \"val_loss\": 2.5, "
+             "\"save_stall_seconds\": 0.25}\n");
+}
+
+BOOST_AUTO_TEST_SUITE_END()

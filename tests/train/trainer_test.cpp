@@ -1,0 +1,240 @@
+#include "anygrid/train/trainer.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+#include <atomic>
+#include <cmath>
+
+#include "anygrid/backend/devices.hpp"
+#include "anygrid/optim/initial_weights.hpp"
+#include "support/models.hpp"
+#include "support/scratch.hpp"
+#include "support/world.hpp"
+
+using namespace anygrid;
+
+namespace {
+
+std::atomic<Index> new_calls = 0;
+
+/// Sample n of a made-up dataset. With masking, its documents and masked labels vary; every fifth
+/// sample has no label at all.
+SampleReader made_up_samples(const Config& config, Index first) {
+  return [&config, first](Index number, Sample out) {
+    const RandomSequence random(first + number, "sample");
+    for (Index at = 0; at < std::ssize(out.tokens); ++at) {
+      out.tokens[at] = static_cast<std::int32_t>(random.bits(at) % config.model.vocabulary);
+      out.labels[at] = static_cast<std::int32_t>(random.bits(at + 1) % config.model.vocabulary);
+      if (!config.loss.document_masking) continue;
+      out.document_starts[at] = at == 0 || random.uniform(-at) < 0.3 ? static_cast<std::int32_t>(at)
+                                                                     : out.document_starts[at - 1];
+      if (number % 5 == 4 || random.uniform(-at - 1) < 0.3) out.labels[at] = kMaskedLabel;
+    }
+  };
+}
+
+struct GridRun {
+  GridRun(const Config& config, GridShape shape, const Communicator& ranks, int threads = 1)
+      : backend(make_cpu_backend(threads)),
+        grid(ranks, shape, *backend, false),
+        plan(config, shape, Device::cpu),
+        trainer(plan, grid, *backend) {
+    draw_initial_weights(config, plan.layout().table(), trainer.state(), *backend, threads);
+    trainer.share_state();
+  }
+
+  /// Each step's loss and norm, then a validation loss.
+  std::vector<double> curve(Index steps) {
+    std::vector<double> values;
+    for (Index step = 1; step <= steps; ++step) {
+      const StepResult result =
+          trainer.step(step, step, made_up_samples(plan.config(), 100 * step));
+      values.insert(values.end(), {result.loss, result.gradient_norm});
+    }
+    values.push_back(
+        trainer.evaluate(2 * plan.batch().samples + 1, made_up_samples(plan.config(), 0)).mean());
+    return values;
+  }
+
+  /// Of each slot of each parameter.
+  std::vector<std::uint64_t> checksums() {
+    const ParameterTable& table = plan.layout().table();
+    std::vector<std::uint64_t> sums(kSlots.size() * 2 * table.size());
+    for (const UnitState& unit : trainer.state()) {
+      for (const Piece& piece : unit.layout.pieces(unit.shard)) {
+        if (!plan.layout().is_original(unit.unit, piece, grid.point().tp)) continue;
+        const Index cols = table[piece.parameter].cols;
+        for (const Slot slot : kSlots) {
+          const Tensor sum =
+              view_of(sums).matrix(1, 2, 2 * (3 * piece.parameter + static_cast<Index>(slot)));
+          backend->add_checksum(sum, unit[slot].of(piece),
+                                piece.box.rows.begin * cols + piece.box.cols.begin, cols);
+        }
+      }
+    }
+    grid.world().all_reduce(sums, Reduce::sum);
+    return sums;
+  }
+
+  std::unique_ptr<Backend> backend;
+  Grid grid;
+  RunPlan plan;
+  Trainer trainer;
+};
+
+Config random_run(test::Dice& dice) {
+  Config config;
+  config.model = test::random_model(dice);
+  config.init.deviation = 0.2;
+  config.loss = {dice.flip() ? 0.01 : 0, dice.flip()};
+  config.tokens = {.sequence_length = dice.roll(1, 13),
+                   .micro_batch_size = dice.roll(1, 3),
+                   .global_batch_size = dice.roll(1, 14)};
+  config.optimizer = {
+      .epsilon = 1e-4,
+      .weight_decay = 0.1,
+      .clip = 0.05,
+      .rate = {.peak = 0.01, .minimum = 0.01, .warmup = RateSchedule::Warmup::constant}};
+  return config;
+}
+
+/// A grid of as many of the world's ranks as the dice allow, and settings that must not matter.
+GridShape random_grid(test::Dice& dice, Config& config, int most_tp) {
+  const int ranks = test::world().size();
+  GridShape grid;
+  grid.tp = dice.roll(1, std::min(most_tp, dice.flip() ? ranks : std::min(ranks, 3)));
+  grid.pp = dice.roll(1, std::min<Index>(config.model.layers, ranks / grid.tp));
+  grid.dp = ranks / grid.tp / grid.pp;
+  ParallelConfig& parallel = config.parallelism;
+  parallel.virtual_stages = dice.roll(1, config.model.layers / grid.pp);
+  parallel.engine = static_cast<PipelineEngine>(dice.roll(0, 1));
+  parallel.recompute = static_cast<Recompute>(dice.roll(0, 2));
+  parallel.sequence_parallel = dice.flip();
+  config.optimizer.zero_stage = dice.roll(0, 3);
+  return grid;
+}
+
+/// Calls check(run on a random grid, run on one rank or null) on each rank of the grid.
+template <typename Check>
+void sweep(int seeds, bool exact, const Check& check) {
+  const Communicator& world = test::world();
+  const Communicator alone = world.alone();
+  for (int seed = 0; seed < seeds; ++seed) {
+    test::Dice dice(2 * seed + static_cast<int>(exact));
+    Config config = random_run(dice);
+    config.parallelism.exact = exact;
+    if (exact)
+      config.parallelism.exact_max_tp =
+          dice.roll((config.model.kv_heads + 1) / 2, config.model.kv_heads);
+    const Config plain = config;
+    const GridShape shape = random_grid(
+        dice, config,
+        config.parallelism.exact_max_tp.value_or(static_cast<int>(config.model.kv_heads)));
+    if (!exact) config.tokens.micro_batch_size = dice.roll(1, 3);
+    const Communicator ranks = world.split(static_cast<int>(world.rank() >= shape.ranks()));
+    if (world.rank() >= shape.ranks()) continue;
+    BOOST_TEST_CONTEXT("seed " << seed << " on " << to_string(shape)) {
+      GridRun run(config, shape, ranks, dice.roll(1, 2));
+      std::optional<GridRun> serial;
+      if (world.rank() == 0) serial.emplace(plain, GridShape{}, alone);
+      check(run, serial);
+    }
+  }
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes) {
+  ++new_calls;
+  if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(std::max<std::size_t>(bytes, 1));
+}
+void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+BOOST_AUTO_TEST_SUITE(trainer, *boost::unit_test::label("parallel"))
+
+BOOST_AUTO_TEST_CASE(random_grids_follow_one_rank) {
+  sweep(30, false, [](GridRun& run, std::optional<GridRun>& serial) {
+    const std::vector<double> curve = run.curve(3);
+    if (!serial) return;
+    const std::vector<double> expected = serial->curve(3);
+    for (std::size_t at = 0; at < curve.size(); ++at)
+      BOOST_TEST(curve[at] == expected[at], boost::test_tools::tolerance(1e-4));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(in_exact_mode_random_grids_give_the_bits_of_one_rank) {
+  sweep(30, true, [](GridRun& run, std::optional<GridRun>& serial) {
+    const std::vector<double> curve = run.curve(3);
+    const std::vector<std::uint64_t> checksums = run.checksums();
+    if (!serial) return;
+    BOOST_TEST(curve == serial->curve(3), boost::test_tools::per_element());
+    BOOST_TEST(checksums == serial->checksums());
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_step_allocates_nothing) {
+  for (const bool exact : {false, true}) {
+    sweep(4, exact, [](GridRun& run, std::optional<GridRun>& /*serial*/) {
+      const SampleReader read = made_up_samples(run.plan.config(), 0);
+      run.trainer.step(1, 1, read);
+      run.trainer.step(2, 2, read);
+      const Index before = new_calls;
+      run.trainer.step(3, 3, read);
+      const Index after = new_calls;
+      BOOST_TEST(after == before);
+    });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(gradients_are_cleared_between_steps) {
+  test::Dice dice(1);
+  Config config = random_run(dice);
+  config.optimizer.rate.peak = config.optimizer.rate.minimum = 0;
+  for (int zero = 0; zero <= 3; ++zero) {
+    config.optimizer.zero_stage = zero;
+    GridRun run(config, {1, test::world().size(), 1}, test::world());
+    const double first = run.trainer.step(1, 1, made_up_samples(config, 0)).gradient_norm;
+    BOOST_TEST(first > 0);
+    BOOST_TEST(run.trainer.step(2, 2, made_up_samples(config, 0)).gradient_norm == first);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_uneven_vocabulary_is_not_padded_and_masked_labels_do_not_count) {
+  test::Dice dice(1);
+  Config config = random_run(dice);
+  config.model = {.hidden = 8,
+                  .intermediate = 8,
+                  .layers = 1,
+                  .heads = 6,
+                  .kv_heads = 6,
+                  .head_dim = 2,
+                  .vocabulary = 67};
+  config.tokens = {.sequence_length = 15, .micro_batch_size = 2, .global_batch_size = 5};
+  config.init.deviation = 0;
+  config.loss = {0, true};
+  GridRun run(config, {test::world().size(), 1, 1}, test::world());
+  const Score score = run.trainer.evaluate(5, made_up_samples(config, 0));
+  BOOST_TEST(score.labels < 4 * 15);
+  BOOST_TEST(score.mean() == std::log(67), boost::test_tools::tolerance(1e-6));
+}
+
+BOOST_AUTO_TEST_CASE(a_diverged_step_changes_nothing) {
+  test::Dice dice(3);
+  Config config = random_run(dice);
+  config.init.deviation = 1e38;
+  GridRun run(config, {1, test::world().size(), 1}, test::world());
+  const std::vector<std::uint64_t> before = run.checksums();
+  BOOST_TEST(test::contains(test::error_of([&] { run.curve(1); }), "diverged at step 1"));
+  BOOST_TEST(run.checksums() == before);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
