@@ -203,16 +203,16 @@ void Communicator::all_gather_bytes(void* values, int bytes_each) const {
 
 void Communicator::exchange(std::span<const Message> sends,
                             std::span<const Message> receives) const {
-  const auto start = [&](Transfer::Way way, const Message& message) {
+  const auto start = [&](Posting::Way way, const Message& message) {
     ensure(message.tensor.contiguous(), "a message is contiguous");
     for_each_piece(message.tensor.bytes(), kLongestMessage, [&](Index begin, int bytes) {
-      const Transfer piece{way, message.tensor.data + begin, bytes, message.peer};
+      const Posting piece{way, message.tensor.data + begin, bytes, message.peer};
       requests_.push_back(piece.start(handle_));
     });
   };
   requests_.clear();
-  for (const Message& message : receives) start(Transfer::Way::receive, message);
-  for (const Message& message : sends) start(Transfer::Way::send, message);
+  for (const Message& message : receives) start(Posting::Way::receive, message);
+  for (const Message& message : sends) start(Posting::Way::send, message);
   await_all(*this, "a message", requests_);
 }
 

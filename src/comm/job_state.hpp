@@ -1,13 +1,13 @@
 #pragma once
 
-#include "progress.hpp"
+#include "progress_engine.hpp"
 #include "watchdog.hpp"
 
 namespace anygrid {
 
 struct JobState {
   Watchdog watchdog;
-  Progress progress;
+  ProgressEngine progress;
 };
 
 /// MPI counts in int, so longer messages go in pieces.

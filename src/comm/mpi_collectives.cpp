@@ -38,7 +38,7 @@ void add_terms(Tensor sums, const std::byte* terms) {
 }
 
 /// Collectives run one after another, in the order of the calls. Exchanges start at once.
-class MpiCollectives final : public Collectives, private Progress::Client {
+class MpiCollectives final : public Collectives, private ProgressEngine::Client {
  public:
   explicit MpiCollectives(Communicator ranks)
       : ranks_(std::move(ranks)),
@@ -79,8 +79,8 @@ class MpiCollectives final : public Collectives, private Progress::Client {
                                     [](const Exchange& old) { return old.unfinished == 0; });
     Exchange& exchange = spare != exchanges_.end() ? *spare : exchanges_.emplace_back();
     exchange.ticket = ++tickets_;
-    for (const Message& message : sends) post(Transfer::Way::send, message, exchange);
-    for (const Message& message : receives) post(Transfer::Way::receive, message, exchange);
+    for (const Message& message : sends) post(Posting::Way::send, message, exchange);
+    for (const Message& message : receives) post(Posting::Way::receive, message, exchange);
     wait_seconds_ += posting.seconds();
     return {*this, exchange.ticket};
   }
@@ -119,10 +119,10 @@ class MpiCollectives final : public Collectives, private Progress::Client {
     return {*this, collective.ticket};
   }
 
-  void post(Transfer::Way way, const Message& message, Exchange& exchange) {
+  void post(Posting::Way way, const Message& message, Exchange& exchange) {
     ensure(message.tensor.contiguous(), "a message is contiguous");
     for_each_piece(message.tensor.bytes(), kLongestMessage, [&](Index begin, int bytes) {
-      const Transfer piece{way, message.tensor.data + begin, bytes, message.peer, kExchangeTag};
+      const Posting piece{way, message.tensor.data + begin, bytes, message.peer, kExchangeTag};
       progress_.post(*this, ranks_.handle(), piece, exchange.unfinished);
     });
   }
@@ -190,17 +190,17 @@ class MpiCollectives final : public Collectives, private Progress::Client {
       rest.begin = chunk.end;
       return values.elements(chunk);
     };
-    const auto post_chunk = [&](Transfer::Way way, std::byte* data, Index bytes, int& unfinished) {
-      const Transfer chunk{way, data, static_cast<int>(bytes), turn.peer, kCollectiveTag};
+    const auto post_chunk = [&](Posting::Way way, std::byte* data, Index bytes, int& unfinished) {
+      const Posting chunk{way, data, static_cast<int>(bytes), turn.peer, kCollectiveTag};
       progress_.post(*this, ranks_.handle(), chunk, unfinished);
     };
     while (!turn.send.empty() && sending_ < kChunksAhead) {
       const Tensor chunk = next_chunk(turn.send);
-      post_chunk(Transfer::Way::send, chunk.data, chunk.bytes(), sending_);
+      post_chunk(Posting::Way::send, chunk.data, chunk.bytes(), sending_);
     }
     while (!turn.adds && !turn.receive.empty() && receiving_ < kChunksAhead) {
       const Tensor chunk = next_chunk(turn.receive);
-      post_chunk(Transfer::Way::receive, chunk.data, chunk.bytes(), receiving_);
+      post_chunk(Posting::Way::receive, chunk.data, chunk.bytes(), receiving_);
     }
     bool adding = false;
     for (int i = 0; i < kTermSlots && turn.adds; ++i) {
@@ -210,7 +210,7 @@ class MpiCollectives final : public Collectives, private Progress::Client {
         add_terms(slot.sums, terms);
         slot.sums = next_chunk(turn.receive);
         if (slot.sums.empty()) continue;
-        post_chunk(Transfer::Way::receive, terms, slot.sums.bytes(), slot.unfinished);
+        post_chunk(Posting::Way::receive, terms, slot.sums.bytes(), slot.unfinished);
       }
       adding = true;
     }
@@ -223,14 +223,15 @@ class MpiCollectives final : public Collectives, private Progress::Client {
   };
 
   Communicator ranks_;
-  Progress& progress_;
+  ProgressEngine& progress_;
   std::unique_ptr<std::byte[]> terms_;
   double wait_seconds_ = 0;
 
   // Under the progress lock.
   std::uint64_t tickets_ = 0;
   bool abandoned_ = false;
-  std::deque<Exchange> exchanges_;  ///< Reused, and never moved, since Progress points into them.
+  std::deque<Exchange>
+      exchanges_;  ///< Reused, and never moved, since ProgressEngine points into them.
   std::vector<Collective> queue_;
   std::vector<Turn> turns_;  ///< Of the first in the queue.
   std::size_t turn_ = 0;

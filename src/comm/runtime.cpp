@@ -18,24 +18,33 @@ long number_in(const char* variable) {
   return text == nullptr ? 0 : std::strtol(text, nullptr, 10);
 }
 
-/// Settings for MPI_Init that the user has not made. Child processes do not inherit them.
-class DefaultSettings {
+/// Changes to the environment that last only while MPI starts, so that no child inherits them.
+class StartSettings {
  public:
-  DefaultSettings() = default;
-  DefaultSettings(const DefaultSettings&) = delete;
-  DefaultSettings& operator=(const DefaultSettings&) = delete;
-  ~DefaultSettings() {
+  StartSettings() = default;
+  StartSettings(const StartSettings&) = delete;
+  StartSettings& operator=(const StartSettings&) = delete;
+  ~StartSettings() {
     for (const char* variable : made_) unsetenv(variable);
+    for (const auto& [variable, value] : hidden_) setenv(variable, value.c_str(), 1);
   }
 
+  /// Unless the user has.
   void set(const char* variable, const char* value) {
     if (is_set(variable)) return;
     setenv(variable, value, 0);
     made_.push_back(variable);
   }
 
+  void hide(const char* variable) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr) hidden_.emplace_back(variable, value);
+    unsetenv(variable);
+  }
+
  private:
   std::vector<const char*> made_;
+  std::vector<std::pair<const char*, std::string>> hidden_;
 };
 
 struct Launcher {
@@ -85,7 +94,7 @@ bool has_process_manager() {
 }
 
 void start_mpi() {
-  DefaultSettings settings;
+  StartSettings settings;
   // Open MPI yields by itself only where it knows that ranks outnumber cores.
   settings.set("OMPI_MCA_mpi_yield_when_idle", "1");
   // A single rank needs no daemon, no ssh and no network.
@@ -94,7 +103,9 @@ void start_mpi() {
     refuse_lone_ranks();
     settings.set("OMPI_MCA_pml", "ob1");
     settings.set("OMPI_MCA_btl", "self");
-    if (is_set("SLURM_STEP_ID")) settings.set("OMPI_MCA_schizo", "^slurm");
+    // Open MPI would insist on PMIx even for the only task of an srun.
+    settings.hide("SLURM_NODELIST");
+    settings.hide("SLURM_STEP_ID");
   }
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);

@@ -6,7 +6,7 @@
 #include "anygrid/comm/communicator.hpp"
 #include "anygrid/train/device.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 
 /// One row of the table, as one rank sees it.
 struct Outcome {
@@ -30,4 +30,4 @@ void check_collectives(const DeviceChoice& device, const Communicator& world, co
 void check_checkpoint(Backend& backend, const std::string& folder, const Communicator& world,
                       const Report& report);
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

@@ -5,7 +5,7 @@
 #include "checks.hpp"
 #include "device_array.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 namespace {
 
 // Fewer granules than ranks, an uneven cut, and enough for a library's large-message path.
@@ -101,7 +101,8 @@ class GroupTrial {
 
   double sum(Index i) const {
     double total = 0;
-    for (Index rank = i % spacing(); rank < group_.size(); rank += spacing()) total += term(rank, i);
+    for (Index rank = i % spacing(); rank < group_.size(); rank += spacing())
+      total += term(rank, i);
     return total;
   }
 
@@ -160,11 +161,11 @@ void check_group(Backend& backend, const Grid& grid, const Report& report) {
     const char* name;
     void (GroupTrial::*run)(Index granules);
   };
-  for (const Row row : {Row{"all-reduce", &GroupTrial::all_reduce},
-                        Row{"reduce-scatter", &GroupTrial::reduce_scatter},
-                        Row{"all-gather", &GroupTrial::all_gather},
-                        Row{"ordered sum", &GroupTrial::ordered_sum},
-                        Row{"sums beside computation", &GroupTrial::beside_computation}}) {
+  for (const Row row :
+       {Row{"all-reduce", &GroupTrial::all_reduce},
+        Row{"reduce-scatter", &GroupTrial::reduce_scatter},
+        Row{"all-gather", &GroupTrial::all_gather}, Row{"ordered sum", &GroupTrial::ordered_sum},
+        Row{"sums beside computation", &GroupTrial::beside_computation}}) {
     for (const DType dtype : compute_types(backend)) {
       Outcome outcome{row.name, dtype};
       GroupTrial trial(backend, grid.dp(), outcome);
@@ -199,4 +200,4 @@ void check_collectives(const DeviceChoice& device, const Communicator& world,
   check_links(backend, Grid(world, {.pp = world.size()}, backend, device.ranks_share_gpu), report);
 }
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

@@ -8,7 +8,7 @@
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/text.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 
 /// Float32 on any device, and bf16 on a GPU.
 inline std::vector<DType> compute_types(const Backend& backend) {
@@ -70,4 +70,4 @@ class DeviceArray {
   Tensor device_;
 };
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

@@ -7,7 +7,7 @@
 #include "anygrid/core/hash.hpp"
 #include "trial.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 namespace {
 
 struct Extent {
@@ -17,7 +17,8 @@ struct Extent {
 
 // Nothing, one value, no multiple of any vector width, whole vectors, rows wider than a block of
 // threads, and enough work to be shared out.
-constexpr std::array<Extent, 6> kExtents = {{{0, 8}, {1, 1}, {7, 37}, {5, 64}, {3, 2056}, {131, 515}}};
+constexpr std::array<Extent, 6> kExtents = {
+    {{0, 8}, {1, 1}, {7, 37}, {5, 64}, {3, 2056}, {131, 515}}};
 constexpr int kSizes = kExtents.size();
 constexpr std::array kWrites = {Write::replace, Write::add};
 constexpr std::array kFloatKinds = {Kind::compute, Kind::f32};
@@ -247,8 +248,8 @@ void try_head(Trial& trial, int number) {
   for (Index part = 0; part < sizes.slices; ++part) {
     const Range words = Partition{sizes.vocabulary, sizes.slices}[part];
     const Tensor weight = trial.random(words.size(), sizes.hidden, 2 / std::sqrt(sizes.hidden));
-    const Tensor scratch = trial.scratch(head_scratch_bytes(
-        backend.device(), trial.compute_type(), count, sizes.hidden, words.size()));
+    const Tensor scratch = trial.scratch(head_scratch_bytes(backend.device(), trial.compute_type(),
+                                                            count, sizes.hidden, words.size()));
     slices.push_back({x, weight, labels, words, scratch});
     backend.head_statistics(statistics.matrix(count, 3, part * 3 * count), slices.back());
   }
@@ -342,4 +343,4 @@ std::vector<Operation> all_operations() {
           {"adamw", Precision::rounded, kSizes, try_adamw}};
 }
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

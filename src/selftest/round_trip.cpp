@@ -5,7 +5,7 @@
 #include "checks.hpp"
 #include "device_array.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 namespace {
 
 ModelConfig awkward_model() {
@@ -41,9 +41,8 @@ class KnownState {
   const RankState& state() const { return state_; }
 
   void fill() {
-    for_each_value([](DeviceArray& array, Index at, float value, const Parameter&) {
-      array.set(at, value);
-    });
+    for_each_value(
+        [](DeviceArray& array, Index at, float value, const Parameter&) { array.set(at, value); });
     for (DeviceArray& array : arrays_) array.upload();
   }
 
@@ -124,4 +123,4 @@ void check_checkpoint(Backend& backend, const std::string& folder, const Communi
          [&] { load_known_state(loading, backend, path, world); });
 }
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

@@ -16,6 +16,8 @@
 namespace anygrid {
 namespace {
 
+using checks::Outcome;
+
 /// A new folder that all ranks see, removed with its contents.
 class TrialFolder {
  public:
@@ -128,23 +130,24 @@ bool selftest(const DeviceChoice& device, const std::string& folder, const Commu
   if (!device.warning.empty()) console.warn(device.warning);
 
   ResultTable table(world, console);
-  const Report report = [&](const Outcome& outcome) { table.add(outcome); };
+  const checks::Report report = [&](const Outcome& outcome) { table.add(outcome); };
   if (device.backend->device() == Device::cpu) {
     const int threads = std::max(3, device.threads);
     table.begin_section(fmt::format(
-        "Operations: the CPU is the reference, so this only compares {} threads with one", threads));
-    check_operations(*make_cpu_backend(threads), report);
+        "Operations: the CPU is the reference, so this only compares {} threads with one",
+        threads));
+    checks::check_operations(*make_cpu_backend(threads), report);
   } else {
     table.begin_section("Operations: every rank's GPU against the CPU");
-    check_operations(*device.backend, report);
+    checks::check_operations(*device.backend, report);
   }
 
   table.begin_section(fmt::format("Collectives among {}", plural(world.size(), "rank")));
-  check_collectives(device, world, report);
+  checks::check_collectives(device, world, report);
 
   table.begin_section(fmt::format("A checkpoint in {}", shell_quote(folder)));
   if (table.add(try_folder(trial_folder.path(), world))) {
-    check_checkpoint(*device.backend, trial_folder.path(), world, report);
+    checks::check_checkpoint(*device.backend, trial_folder.path(), world, report);
   }
   return table.finish();
 }

@@ -6,7 +6,7 @@
 #include "anygrid/backend/devices.hpp"
 #include "anygrid/core/random.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 namespace {
 
 constexpr Index kMargin = 256;
@@ -54,7 +54,8 @@ Tensor Trial::filled(Kind kind, Index rows, Index cols, const Values& values) {
   const std::array types = {compute_type_, DType::f32, DType::f64, DType::i32, DType::u64};
   Slab& slab = add_slab(types[static_cast<std::size_t>(kind)], rows, cols, placement_);
   for (Index i = 0; i < rows * cols; ++i) {
-    slab.array.set(slab.place(i), kind == Kind::compute ? rounded_to(dtype_, values(i)) : values(i));
+    slab.array.set(slab.place(i),
+                   kind == Kind::compute ? rounded_to(dtype_, values(i)) : values(i));
   }
   slab.array.upload();
   return slab.view;
@@ -192,4 +193,4 @@ void check_operations(Backend& subject, const Report& report) {
   }
 }
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

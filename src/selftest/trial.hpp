@@ -7,7 +7,7 @@
 #include "checks.hpp"
 #include "device_array.hpp"
 
-namespace anygrid {
+namespace anygrid::checks {
 
 /// How close to the reference a device must come.
 enum class Precision {
@@ -109,4 +109,4 @@ std::vector<Operation> all_operations();
 Outcome compare_operation(const Operation& operation, DType dtype, Backend& subject,
                           Backend& reference);
 
-}  // namespace anygrid
+}  // namespace anygrid::checks

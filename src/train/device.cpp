@@ -82,9 +82,10 @@ void choose_gpu(DeviceChoice& choice, const GpuSurvey& survey, const Communicato
   choice.ranks_share_gpu = total < world.size();
   choice.explanation = fmt::format("{} for {}", plural(total, "GPU"), plural(world.size(), "rank"));
   choice.warning = choice.ranks_share_gpu
-                       ? fmt::format("{} share {}, so they communicate through host memory, which "
-                                     "is slow. For speed, start one rank for each GPU.",
-                                     plural(world.size(), "rank"), plural(total, "GPU"))
+                       ? fmt::format(
+                             "{} share {}, so they communicate through host memory, which "
+                             "is slow. For speed, start one rank for each GPU.",
+                             plural(world.size(), "rank"), plural(total, "GPU"))
                        : "";
 }
 

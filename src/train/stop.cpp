@@ -15,8 +15,8 @@
 namespace anygrid {
 namespace {
 
-// Starting and ending the processes takes time that the ranks cannot see. Under SLURM the job script
-// must also get to requeue the job.
+// Starting and ending the processes takes time that the ranks cannot see. Under SLURM the job
+// script must also get to requeue the job.
 constexpr double kExitSeconds = 1;
 constexpr double kSlurmExitSeconds = 10;
 
@@ -82,7 +82,7 @@ double seconds_left_in_slurm_job() {
 }  // namespace
 
 void catch_stop_signals() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int number) { caught_signal = number; };
   action.sa_flags = SA_RESTART;
   for (const int number : {SIGUSR1, SIGUSR2, SIGTERM}) sigaction(number, &action, nullptr);

@@ -1,7 +1,6 @@
+#include <boost/test/unit_test.hpp>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include <boost/test/unit_test.hpp>
 
 #include <array>
 #include <atomic>

@@ -14,7 +14,7 @@
 namespace anygrid {
 
 /// One side of one message.
-struct Transfer {
+struct Posting {
   enum class Way { send, receive };
   Way way = Way::send;
   std::byte* data = nullptr;
@@ -35,7 +35,7 @@ struct Transfer {
 
 /// Moves the messages of all groups of this process. MPI advances only while it is being called, so
 /// a thread that waits for one group drives them all, and a helper thread does so at other times.
-class Progress {
+class ProgressEngine {
  public:
   class Client {
    public:
@@ -44,10 +44,10 @@ class Progress {
     virtual void advance() = 0;
   };
 
-  Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ProgressEngine();
+  ProgressEngine(const ProgressEngine&) = delete;
+  ProgressEngine& operator=(const ProgressEngine&) = delete;
+  ~ProgressEngine();
 
   /// Guards all clients' state, and is held for the next three calls.
   std::unique_lock<std::mutex> lock();
@@ -58,7 +58,7 @@ class Progress {
   void remove(Client& client);
 
   /// `unfinished` counts the transfer until it is done.
-  void post(Client& client, MPI_Comm ranks, const Transfer& transfer, int& unfinished);
+  void post(Client& client, MPI_Comm ranks, const Posting& transfer, int& unfinished);
 
   /// Drives all groups until `done`, which is asked with the lock held.
   template <typename Done>
@@ -78,7 +78,7 @@ class Progress {
   struct Posted {
     Client* client;
     int* unfinished;
-    Transfer::Way way;
+    Posting::Way way;
   };
 
   bool poll();

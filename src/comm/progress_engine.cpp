@@ -1,4 +1,4 @@
-#include "progress.hpp"
+#include "progress_engine.hpp"
 
 namespace anygrid {
 namespace {
@@ -10,13 +10,13 @@ constexpr double kLingerSeconds = 0.02;
 
 }  // namespace
 
-Progress::Progress() {
+ProgressEngine::ProgressEngine() {
   requests_.reserve(kUsualTransfers);
   posted_.reserve(kUsualTransfers);
   finished_.reserve(kUsualTransfers);
 }
 
-Progress::~Progress() {
+ProgressEngine::~ProgressEngine() {
   {
     const auto held = lock();
     ending_ = true;
@@ -25,36 +25,37 @@ Progress::~Progress() {
   if (helper_.joinable()) helper_.join();
 }
 
-std::unique_lock<std::mutex> Progress::lock() {
+std::unique_lock<std::mutex> ProgressEngine::lock() {
   ++callers_;
   std::unique_lock held(mutex_);
   --callers_;
   return held;
 }
 
-void Progress::add(Client& client) {
+void ProgressEngine::add(Client& client) {
   clients_.push_back(&client);
   if (!helper_.joinable()) helper_ = std::thread([this] { help(); });
 }
 
-void Progress::remove(Client& client) {
+void ProgressEngine::remove(Client& client) {
   std::erase(clients_, &client);
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     if (posted_[i].client != &client) continue;
-    if (posted_[i].way == Transfer::Way::receive) MPI_Cancel(&requests_[i]);
+    if (posted_[i].way == Posting::Way::receive) MPI_Cancel(&requests_[i]);
     MPI_Request_free(&requests_[i]);
   }
   forget_finished();
 }
 
-void Progress::post(Client& client, MPI_Comm ranks, const Transfer& transfer, int& unfinished) {
+void ProgressEngine::post(Client& client, MPI_Comm ranks, const Posting& transfer,
+                          int& unfinished) {
   if (requests_.empty()) wake_.notify_one();
   requests_.push_back(transfer.start(ranks));
   posted_.push_back({&client, &unfinished, transfer.way});
   ++unfinished;
 }
 
-bool Progress::poll() {
+bool ProgressEngine::poll() {
   int count = 0;
   finished_.resize(requests_.size());
   // Open MPI reports what one call has finished only at the next.
@@ -68,7 +69,7 @@ bool Progress::poll() {
   return true;
 }
 
-void Progress::forget_finished() {
+void ProgressEngine::forget_finished() {
   std::size_t kept = 0;
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     if (requests_[i] == MPI_REQUEST_NULL) {
@@ -82,7 +83,7 @@ void Progress::forget_finished() {
   posted_.resize(kept);
 }
 
-void Progress::help() {
+void ProgressEngine::help() {
   Backoff backoff(0);
   Stopwatch since_work;
   while (true) {

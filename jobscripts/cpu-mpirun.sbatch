@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Trains on as many CPU nodes as it gets, and requeues itself until the run is done.
+#   sbatch jobscripts/cpu-mpirun.sbatch CONFIG [--tp N] [--pp N] [--zero N] ...
+#SBATCH --job-name=anygrid --time=24:00:00 --mem=0
+#SBATCH --nodes=1-4 --ntasks-per-node=4 --cpus-per-task=4
+#SBATCH --signal=B:USR1@120 --requeue --open-mode=append
+
+# Load your modules here. The next line is for a checkout that has not been installed.
+PATH=$PATH:$SLURM_SUBMIT_DIR/build:$SLURM_SUBMIT_DIR/jobscripts
+
+# mpirun starts one rank for each task. By default it might bind each to a single core.
+exec anygrid-requeue mpirun --bind-to none anygrid train --device cpu "$@"

@@ -1,0 +1,122 @@
+#include <boost/test/unit_test.hpp>
+
+#include <csignal>
+
+#include "anygrid/core/stopwatch.hpp"
+#include "support/job.hpp"
+
+namespace anygrid::test {
+namespace {
+
+Words endless() {
+  return {"tokens.train_steps=1000000", "checkpoints.checkpoint_interval=1000000"};
+}
+
+void expect_last_step_saved(const Job& job) {
+  BOOST_REQUIRE(!job.saved_steps().empty());
+  BOOST_TEST(job.saved_steps().back() == std::ssize(job.metrics()));
+  run({"verify", job.folder()});
+}
+
+bool says_once(const std::string& output, const std::string& text) {
+  return contains(output, text) && output.find(text) == output.rfind(text);
+}
+
+/// Of a process that mpirun started.
+std::string rank_of_process(pid_t process) {
+  const std::string environment = read_file("/proc/" + std::to_string(process) + "/environ");
+  const std::string variable = "OMPI_COMM_WORLD_RANK=";
+  return environment.c_str() + environment.find(variable) + variable.size();
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(stopping)
+
+BOOST_AUTO_TEST_CASE(a_signal_to_any_one_rank_saves_and_the_run_continues) {
+  const Job job(endless());
+  const std::vector<std::pair<int, std::string>> signals = {
+      {SIGUSR1, "SIGUSR1"}, {SIGUSR2, "SIGUSR2"}, {SIGTERM, "SIGTERM"}};
+  for (std::size_t i = 0; i < signals.size(); ++i) {
+    const long reached = std::ssize(job.metrics());
+    Process launcher(job.command({.pp = 3}));
+    job.wait_for_step(reached + 2, launcher);
+    const pid_t rank = launcher.children().at(i);
+    const std::string report = "rank " + rank_of_process(rank) + " received " + signals[i].second;
+    kill(rank, signals[i].first);
+    const Outcome outcome = launcher.wait();
+    BOOST_TEST(outcome.status == 75);
+    BOOST_TEST(says_once(outcome.out, report), outcome.out);
+    expect_last_step_saved(job);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(mpirun_passes_on_usr1_and_its_own_end_loses_no_checkpoint) {
+  const Job job(endless());
+  Process warned(job.command({.dp = 2}));
+  job.wait_for_step(2, warned);
+  kill(warned.id(), SIGUSR1);
+  BOOST_TEST(warned.wait().status == 75);
+  expect_last_step_saved(job);
+
+  const long saved = job.saved_steps().back();
+  Process terminated(job.command({.dp = 2}));
+  job.wait_for_step(saved + 2, terminated);
+  kill(terminated.id(), SIGTERM);
+  BOOST_TEST(terminated.wait().status != 0);
+  run({"verify", job.checkpoint(saved)});
+  run({"verify", job.folder()});
+}
+
+BOOST_AUTO_TEST_CASE(the_time_limit_saves_and_asks_to_be_started_again) {
+  Job job(endless());
+  const Outcome outcome = job.set("general.time_limit_seconds=3").train({.tp = 2}, {}, 75);
+  BOOST_TEST(says_once(outcome.out, "is near"), outcome.out);
+  expect_last_step_saved(job);
+}
+
+BOOST_AUTO_TEST_CASE(the_kill_switch_saves_and_stays_in_force) {
+  Job job(endless());
+  job.set("general.kill_switch_path=" + job.scratch() / "switch");
+  Process launcher(job.command({.dp = 2}));
+  job.wait_for_step(2, launcher);
+  job.scratch().write("switch", "");
+  BOOST_TEST(launcher.wait().status == 0);
+  expect_last_step_saved(job);
+
+  const std::size_t steps = job.metrics().size();
+  BOOST_TEST(contains(job.train().out, job.scratch() / "switch"));
+  BOOST_TEST(job.metrics().size() == steps);
+}
+
+BOOST_AUTO_TEST_CASE(a_rank_that_stops_answering_is_named_and_ends_the_job) {
+  Job job(endless());
+  Process launcher(job.set("general.stall_timeout_seconds=3").command({.tp = 2, .dp = 2}));
+  job.wait_for_step(2, launcher);
+  const pid_t rank = launcher.children().at(2);
+  const std::string report = "Not answering: rank " + rank_of_process(rank) + " on ";
+  kill(rank, SIGSTOP);
+  const Outcome outcome = launcher.wait(60);
+  BOOST_TEST(outcome.status == 1);
+  BOOST_TEST(says_once(outcome.err, "waited more than 3.0 s for "), outcome.err);
+  BOOST_TEST(contains(outcome.err, report), outcome.err);
+}
+
+BOOST_AUTO_TEST_CASE(lone_ranks_are_refused_by_the_first_of_them) {
+  const Job job;
+  const auto start = [&](Words command) {
+    command.insert(command.begin(), "env");
+    for (const std::string& word : job.command({})) command.push_back(word);
+    const Outcome outcome = Process(command).wait();
+    BOOST_TEST(outcome.status == 2);
+    return outcome.err;
+  };
+  BOOST_TEST(contains(start({"SLURM_STEP_NUM_TASKS=4", "SLURM_PROCID=0"}), "srun --mpi=pmix"));
+  BOOST_TEST(contains(start({"MPI_LOCALNRANKS=3", "PMI_SIZE=3", "PMI_RANK=0"}), "3 lone ranks"));
+  BOOST_TEST(start({"TORCHELASTIC_RUN_ID=a", "WORLD_SIZE=2", "RANK=1"}).empty());
+  BOOST_TEST(job.metrics().empty());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace anygrid::test
