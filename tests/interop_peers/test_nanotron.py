@@ -64,6 +64,9 @@ def test_the_qwen2_class_with_layers_that_skip_rope(tmp_path: Path) -> None:
     for layer in model.model.layers:  # transformers' class has this bias; nanotron's does not.
         assert not layer.self_attn.o_proj.bias.any()
         layer.self_attn.o_proj.bias.requires_grad = False
+    # Without RoPE a key's bias cancels in the softmax, so its gradient is only rounding.
+    for layer in model.model.layers[1::2]:
+        layer.self_attn.k_proj.bias.requires_grad = False
     check_run(tmp_path, model)
 
 
