@@ -5,7 +5,7 @@
 #   mpirun -n 2 anygrid train input/smollm2-continue.yaml
 checkpoints:
   checkpoints_path: runs/smollm2
-  checkpoint_interval: 20
+  checkpoint_interval: 100
   keep_last: 2              # each has 1.5 GiB: the weights and Adam's two moments
 
 model:
@@ -20,13 +20,13 @@ tokens:                     # small enough for a laptop; on GPUs, try 2048, 8 an
   sequence_length: 128
   micro_batch_size: 2
   global_batch_size: 4
-  train_steps: 20
+  train_steps: 12
 
 optimizer:
   zero_stage: 1
   clip_grad: 1.0
   learning_rate_scheduler:
     learning_rate: 1e-4     # far below a fresh model's rate, so that it forgets little
-    lr_warmup_steps: 4
+    lr_warmup_steps: 2
     lr_decay_style: cosine
     min_decay_lr: 1e-5

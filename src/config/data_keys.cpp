@@ -41,10 +41,9 @@ Field data_paths(DatasetConfig& dataset, DatasetConfig::Kind kind) {
   const auto write = [&dataset, kind] {
     if (dataset.kind != kind) return Node{};
     if (dataset.fractions.empty()) return node_of(dataset.paths);
-    Node map;
-    for (std::size_t i = 0; i < dataset.paths.size(); ++i) {
-      map.put(dataset.paths[i], node_of(dataset.fractions[i]));
-    }
+    Node map = node_of(dataset.fractions);
+    map.kind = Node::Kind::map;
+    for (std::size_t i = 0; i < dataset.paths.size(); ++i) map.children[i].key = dataset.paths[i];
     return map;
   };
   return {read, write};
@@ -144,16 +143,9 @@ void check_lists(Section& section, DatasetDraft& draft) {
 /// Where nanotron's eras disagree with each other, or we with them.
 void state_assumptions(Section& section, const DatasetDraft& draft) {
   const DatasetConfig& dataset = draft.dataset;
-  if (dataset.kind == DatasetConfig::Kind::tokens) {
-    if (dataset.paths.size() > 1 && dataset.weights.empty()) {
-      section.note("dataset_weights",
-                   "not given, so equal; nanotron before April 2025 weighted folders by size");
-    }
-    if (!section.has("shuffle")) {
-      section.note(
-          "shuffle",
-          "not given, so samples are shuffled; nanotron since April 2025 keeps file order");
-    }
+  if (section.has("dataset_folder") && dataset.paths.size() > 1 && dataset.weights.empty()) {
+    section.note("dataset_weights",
+                 "not given, so equal; nanotron before April 2025 weighted folders by size");
   }
   if (draft.shuffle_files && !dataset.shuffle) {
     section.problem("shuffle_files", "files alone cannot be shuffled; set shuffle to true");
@@ -191,6 +183,10 @@ DatasetConfig read_dataset(Source& source, const std::string& prefix, const Node
   }
   if (hints.tokenizer.empty()) hints.tokenizer = draft.tokenizer;
   hints.vocabulary = std::max(hints.vocabulary, draft.vocabulary);
+  hints.has_text |= section.has("hf_dataset_or_datasets");
+  hints.has_token_files |= section.has("dataset_folder");
+  hints.shuffles_by_default |=
+      section.has("dataset_folder") && !section.has("shuffle") && prefix.starts_with("data");
   hints.without_positions |= !draft.return_positions;
   // Lists that disagree must not reach the checks of the files.
   return section.failed() ? DatasetConfig{} : draft.dataset;

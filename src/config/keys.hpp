@@ -22,10 +22,21 @@ Keys described_data_keys();
 /// A table's keys under a prefix, with their defaults written out and their fields dropped.
 Keys described(Keys keys, const std::string& prefix);
 
+/// What the datasets imply for the other keys.
+struct DataHints {
+  std::string tokenizer;
+  std::optional<Index> vocabulary;
+  bool has_text = false;
+  bool has_token_files = false;
+  bool shuffles_by_default = false;
+  bool without_positions = false;
+};
+
 struct ModelHints {
-  std::optional<ModelConfig> weights;  ///< The architecture at init_method.path.
-  std::optional<Index> vocabulary;     ///< What the data implies.
+  DataHints data;
   Index sequence_length = 0;
+  std::optional<ModelConfig> weights;  ///< The architecture of the initial weights.
+  std::string weights_path;
 };
 
 /// Reads `model_config`, which may be null, into `config.model` and `config.loss`. Returns whether
@@ -37,13 +48,6 @@ bool read_model(Source& source, const std::string& prefix, const Node* node,
 bool has_model_sizes(const Node* node);
 
 Node write_model(const ModelConfig& model, const LossConfig& loss);
-
-/// What datasets say about the tokenizer that made them.
-struct DataHints {
-  std::string tokenizer;
-  std::optional<Index> vocabulary;
-  bool without_positions = false;
-};
 
 /// Reads `data` or `data_stages`, and `validation.dataset`.
 DataHints read_data(Source& source, Section& run, Config& config);

@@ -67,30 +67,35 @@ void resolve_rate(Section& run, Config& config) {
   }
 }
 
-/// The architecture at init_method.path. A run that has begun no longer needs that path, so if it
-/// is gone, either the config or the run's own checkpoints describe the model.
-std::optional<ModelConfig> look_up_model(Section& run, const Config& config,
-                                         const ModelLookup& lookup) {
-  if (config.init.path.empty() || !lookup) return std::nullopt;
-  std::optional<ModelConfig> model;
-  Findings attempts;
-  if (attempts.attempt([&] { model = lookup(config.init.path); })) return model;
-  if (has_model_sizes(run.node("model.model_config"))) return std::nullopt;
-  if (attempts.attempt([&] { model = lookup(config.checkpoints.path); })) return model;
-  run.problem("model.init_method.path", attempts.problems.front());
-  return std::nullopt;
+/// Finds the architecture at init_method.path. A run that has begun no longer needs that path, so
+/// if it is gone, the run's own checkpoints or the config describe the model.
+void look_up_model(Section& run, const Config& config, const ModelLookup& lookup,
+                   ModelHints& hints) {
+  if (config.init.path.empty() || !lookup) return;
+  std::vector<Error> failures;
+  for (const std::string& path : {config.init.path, config.checkpoints.path}) {
+    try {
+      hints.weights = lookup(path);
+      hints.weights_path = path;
+      return;
+    } catch (const Error& error) {
+      failures.push_back(error);
+    }
+  }
+  if (has_model_sizes(run.node("model.model_config"))) return;
+  if (failures[0].status() != ExitStatus::bad_input) throw Error(failures[0]);
+  run.problem("model.init_method.path", failures[0].what());
 }
 
-void resolve_tokenizer(Config& config, const DataHints& data, const ModelHints& model) {
-  if (config.tokenizer.empty()) config.tokenizer = data.tokenizer;
-  if (config.tokenizer.empty() && model.weights) config.tokenizer = model.weights->tokenizer;
-  const auto is_text = [](const DatasetConfig& set) {
-    return set.kind == DatasetConfig::Kind::text;
-  };
-  const bool reads_text = (config.validation && is_text(*config.validation)) ||
-                          std::any_of(config.stages.begin(), config.stages.end(),
-                                      [&](const DataStage& one) { return is_text(one.dataset); });
-  if (config.tokenizer.empty() && reads_text) config.tokenizer = "bytes";
+void resolve_tokenizer(const Section& run, Config& config, ModelHints& hints) {
+  if (config.tokenizer.empty()) config.tokenizer = hints.data.tokenizer;
+  if (config.tokenizer.empty() && hints.weights) config.tokenizer = hints.weights->tokenizer;
+  if (config.tokenizer.empty() && hints.data.has_text) {
+    config.tokenizer = "bytes";
+    run.warn("tokenizer.tokenizer_name_or_path",
+             "not given, so each byte of text is a token; name a tokenizer, or `bytes`");
+  }
+  if (config.tokenizer == "bytes" && !hints.data.vocabulary) hints.data.vocabulary = 256;
 }
 
 void check_paths(Section& run, const Config& config) {
@@ -164,13 +169,11 @@ bool read_run(Source& source, const Node& root, const ModelLookup& lookup, Confi
   resolve_batch(run, config);
   resolve_rate(run, config);
   check_paths(run, config);
-  const DataHints data = read_data(source, run, config);
+  ModelHints hints{read_data(source, run, config), config.tokens.sequence_length};
   check_validation(run, config);
+  look_up_model(run, config, lookup, hints);
+  resolve_tokenizer(run, config, hints);
 
-  ModelHints hints{look_up_model(run, config, lookup), data.vocabulary,
-                   config.tokens.sequence_length};
-  resolve_tokenizer(config, data, hints);
-  if (config.tokenizer == "bytes" && !hints.vocabulary) hints.vocabulary = 256;
   const Node* model = run.node("model.model_config");
   if (!hints.weights && !run.failed("model.init_method.path")) {
     run.require("model.model_config", "the model's sizes, or model.init_method.path");
@@ -179,7 +182,7 @@ bool read_run(Source& source, const Node& root, const ModelLookup& lookup, Confi
       (hints.weights || has_model_sizes(model) ||
        !(run.failed("model.init_method.path") || run.failed("model.model_config"))) &&
       read_model(source, kModelPrefix, model, hints, config);
-  if (model_known) check_against_model(run, config, data);
+  if (model_known) check_against_model(run, config, hints.data);
   report_ignored(run, source);
 
   const auto sizing = {"tokens.", "parallelism.tp", "parallelism.pp", "parallelism.dp"};
@@ -223,6 +226,15 @@ ParsedConfig parse_config(const ConfigText& file, const std::vector<std::string>
   }
   config::Source source{file.name, findings};
   parsed.sizes_known = config::read_run(source, root, lookup, parsed.config);
+  if (!findings.problems.empty()) return parsed;
+  try {
+    parse_saved_config(to_yaml(parsed.config));
+  } catch (const RunError& error) {
+    findings.problems.push_back(fmt::format(
+        "{}: with aliases expanded, a checkpoint could not read this config back; shorten its "
+        "lists ({})",
+        file.name, error.what()));
+  }
   return parsed;
 }
 

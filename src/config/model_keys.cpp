@@ -179,8 +179,8 @@ void resolve_sizes(Section& section, const ModelHints& hints, ModelConfig& model
   }
   if (section.has("vocab_size") && model.vocabulary == 0) {
     section.problem("vocab_size", "it must be at least 1");
-  } else if (model.vocabulary <= 0 && hints.vocabulary) {
-    model.vocabulary = *hints.vocabulary;
+  } else if (model.vocabulary <= 0 && hints.data.vocabulary) {
+    model.vocabulary = *hints.data.vocabulary;
   } else if (model.vocabulary < 0) {
     section.problem("vocab_size", "no dataset states its vocab_size; give the number here");
   } else if (model.vocabulary == 0) {
@@ -230,13 +230,6 @@ void resolve_class(Section& section, const ModelHints& hints, ModelDraft& draft)
                    "q, k, v and o get biases, as in transformers; nanotron's Llama has none");
     }
   }
-  if (draft.interleaved) {
-    section.note("rope_interleaved",
-                 "anygrid trains the same model with the rows of q and k in Hugging Face's order");
-  }
-  if (draft.is_llama && !section.has("rope_theta") && !hints.weights) {
-    section.note("rope_theta", "not given, so 10000");
-  }
 }
 
 void resolve_layers(Section& section, ModelDraft& draft) {
@@ -274,12 +267,35 @@ void resolve_layers(Section& section, ModelDraft& draft) {
   }
 }
 
-void check_against_weights(Section& section, const ModelConfig& weights, const Config& config) {
-  for (const ConfigChange& change : compare_mathematics(weights, config.model)) {
+void check_against_weights(Section& section, const ModelHints& hints, const ModelConfig& model) {
+  for (const ConfigChange& change : compare_mathematics(*hints.weights, model)) {
     const std::string key = change.key.substr(kModelPrefix.size());
     section.problem(key, fmt::format("the model at {} has {} there, not {}; correct the key, or "
                                      "leave it out to take the model's value",
-                                     config.init.path, change.old_value, change.new_value));
+                                     hints.weights_path, change.old_value, change.new_value));
+  }
+}
+
+/// A config that names one of nanotron's classes was written for some version of it.
+void state_era_assumptions(const Section& section, const ModelHints& hints, const ModelDraft& draft,
+                           Findings& findings) {
+  if (!draft.is_llama && !draft.is_qwen2) return;
+  if (!hints.weights && !section.has("rope_theta"))
+    section.note("rope_theta", "not given, so 10000");
+  if (draft.interleaved || (draft.is_llama && !section.has("rope_interleaved"))) {
+    section.note("rope_interleaved",
+                 "RoPE pairs rows as in Hugging Face; nanotron's interleaving, its only form "
+                 "before September 2024, is the same model with the rows reordered");
+  }
+  if (draft.is_llama && hints.data.has_token_files && !draft.document_masking) {
+    section.note("_use_doc_masking",
+                 "off, so every label counts; nanotron's Llama since 2025 skips each document's "
+                 "first token");
+  }
+  if (hints.data.shuffles_by_default) {
+    findings.notes.emplace_back(
+        "data.dataset.shuffle: not given, so samples are shuffled; nanotron "
+        "since April 2025 reads token files in order");
   }
 }
 
@@ -305,16 +321,9 @@ bool read_model(Source& source, const std::string& prefix, const Node* node,
   config.loss = {.z_loss = draft.z_loss_enabled ? draft.z_loss_coefficient : 0,
                  .document_masking = draft.document_masking};
   if (hints.weights && scaling_sound && !section.failed()) {
-    check_against_weights(section, *hints.weights, config);
+    check_against_weights(section, hints, config.model);
   }
-  const bool reads_token_files = std::any_of(
-      config.stages.begin(), config.stages.end(),
-      [](const DataStage& stage) { return stage.dataset.kind == DatasetConfig::Kind::tokens; });
-  if (draft.is_llama && reads_token_files && !draft.document_masking) {
-    section.note("_use_doc_masking",
-                 "off, so every label counts; nanotron's Llama since 2025 skips each document's "
-                 "first token");
-  }
+  state_era_assumptions(section, hints, draft, source.findings);
   return scaling_sound && !section.failed();
 }
 

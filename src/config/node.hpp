@@ -12,6 +12,9 @@ inline constexpr Index kMostBytes = Index{1} << 20;
 inline constexpr int kMostDepth = 32;
 inline constexpr Index kMostNodes = 200'000;  ///< With every alias expanded.
 
+/// Text copied from a web page has these, and YAML takes them for letters.
+inline constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+
 /// A YAML value, with aliases and merge keys expanded.
 struct Node {
   enum class Kind { null, scalar, list, map };

@@ -188,7 +188,24 @@ std::string checked_utf8(const ConfigText& file) {
   return text;
 }
 
-/// Explains the slips that yaml-cpp's messages do not.
+/// The slip that a line shows, if any.
+std::string slip_in(std::string line) {
+  line = line.substr(0, line.find('#'));
+  const std::size_t colon = line.find(':');
+  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos) {
+    return "has a tab; indent with spaces, not tabs";
+  }
+  if (line.find(kNoBreakSpace) != std::string::npos) {
+    return "has a no-break space; type a plain one";
+  }
+  if (colon != std::string::npos && colon + 1 < line.size() && line[colon + 1] != ' ' &&
+      !line.substr(colon).starts_with("://")) {
+    return "needs a space after its colon";
+  }
+  return "";
+}
+
+/// yaml-cpp's messages name no remedy, and often the line after the mistake.
 std::string syntax_error(const std::string& name, const std::string& text,
                          const YAML::Exception& error) {
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
@@ -196,12 +213,15 @@ std::string syntax_error(const std::string& name, const std::string& text,
   }
   std::istringstream lines(text);
   std::string line;
+  std::string remedy = "check the indentation, quotes and brackets there and above";
   int number = 0;
-  while (number <= error.mark.line && std::getline(lines, line)) ++number;
-  const bool tabbed = line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos;
-  return fmt::format("{}, line {}: not valid YAML ({}) at {}{}", name, number,
-                     excerpt(Node::plain(error.msg)), excerpt(Node::plain(line)),
-                     tabbed ? "; indent with spaces, not tabs" : "");
+  while (number <= error.mark.line && std::getline(lines, line)) {
+    if (++number >= error.mark.line - 1 && !slip_in(line).empty()) {
+      remedy = fmt::format("line {} {}", number, slip_in(line));
+    }
+  }
+  return fmt::format("{}, line {}: not valid YAML ({}) at {}; {}", name, number,
+                     excerpt(Node::plain(error.msg)), excerpt(Node::plain(line)), remedy);
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ struct FusedTensor {
     if (local.rows.size() != global.rows.size() || local.cols.size() != global.cols.size()) {
       throw InputError("a local slice differs in size from its global one");
     }
+    if (tiles.size() > 10'000) throw InputError("a tensor is cut into more than 10,000 slices");
     for (const Tile& other : tiles) {
       if (!intersect(other.box.rows, global.rows).empty() &&
           !intersect(other.box.cols, global.cols).empty()) {

@@ -1,5 +1,6 @@
 #include "anygrid/interop/stored_model.hpp"
 
+#include "anygrid/checkpoint/folder.hpp"
 #include "anygrid/checkpoint/reader.hpp"
 #include "anygrid/config/load.hpp"
 #include "anygrid/interop/foreign_model.hpp"
@@ -85,6 +86,19 @@ class ForeignModel : public StoredModel {
   ParameterTable table_;
 };
 
+/// All checkpoints of a folder have the same model, so a damaged one need not stop us.
+ModelConfig own_model_config(const std::string& path) {
+  const std::string newest = interop::find_checkpoint(path);
+  for (const ListedCheckpoint& listed : list_checkpoints(path)) {
+    try {
+      return OwnModel(listed.path).model();
+    } catch (const DamageError&) {
+      continue;
+    }
+  }
+  return OwnModel(newest).model();
+}
+
 ForeignFolder require_foreign_folder(const std::string& path) {
   if (const auto folder = interop::find_foreign_folder(path)) return *folder;
   throw InputError("{} is an anygrid checkpoint", interop::find_checkpoint(path));
@@ -105,7 +119,7 @@ bool is_foreign_model(const std::string& path) {
 
 ModelConfig read_model_config(const std::string& path) {
   const std::optional<ForeignFolder> folder = interop::find_foreign_folder(path);
-  if (!folder) return OwnModel(interop::find_checkpoint(path)).model();
+  if (!folder) return own_model_config(path);
   Findings repeated_later;
   ModelConfig model =
       folder->is_nanotron

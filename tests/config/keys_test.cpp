@@ -96,6 +96,12 @@ BOOST_AUTO_TEST_CASE(ignored_keys_are_listed_once) {
   check_mentions(parse.warnings, {"uploaded"});
 }
 
+BOOST_AUTO_TEST_CASE(assumptions_are_stated_for_configs_written_for_nanotron) {
+  BOOST_TEST(Parse().notes.empty());
+  check_mentions(Parse({"m.is_llama_config=true", "data.dataset.dataset_folder=[a, b]"}).notes,
+                 {"rope_interleaved", "rope_theta", "_use_doc_masking", "shuffle", "so equal"});
+}
+
 BOOST_AUTO_TEST_CASE(either_era_may_give_adams_keys) {
   const std::string text = kSmallConfig + "optimizer:\n  optimizer_factory: {adam_eps: 0.5}\n";
   BOOST_TEST(Parse({}, text).sound().optimizer.epsilon == 0.5);
@@ -170,6 +176,7 @@ BOOST_AUTO_TEST_CASE(initial_weights_describe_the_model) {
   check_problem(with({gone, "model.model_config=null"}), {"nothing at gone"});
   // A requeued job outlives the weights that it started from.
   BOOST_TEST(with({gone}).sound().model.hidden == 64);
+  BOOST_TEST(with({gone, "checkpoints.checkpoints_path=here"}).sound().model.rope_theta == 5e5);
   BOOST_TEST(with({gone, "model.model_config=null", "checkpoints.checkpoints_path=here"})
                  .sound()
                  .model.tied);

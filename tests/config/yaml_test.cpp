@@ -134,6 +134,9 @@ BOOST_AUTO_TEST_CASE(broken_files_are_named_with_their_line) {
   check_problem(broken("\n# caf\xe9\n"), {"line 16", "UTF-8"});
   check_problem(broken("general: [1\n"), {"not valid YAML"});
   check_problem(broken("general:\n\tseed: 1\n"), {"line 16", "tabs"});
+  check_problem(broken("general:\n  seed:1\n  run: a\n"), {"line 16 needs a space"});
+  check_problem(broken("general:\n  seed:\u00a01\n  run: a\n"), {"line 16 has a no-break"});
+  check_problem(broken("general:\n\u00a0\u00a0seed: 1\n"), {"line 16", "no-break"});
   check_problem(broken("general: *nowhere\n"), {"line 15", "anchor"});
   check_problem(broken("general: &a [*a]\n"), {"line 15", "contains it"});
   check_problem(broken("general:\n  run: \"open\n  seed: 1\n"), {"never closed"});
@@ -154,6 +157,12 @@ BOOST_AUTO_TEST_CASE(limits_stop_files_that_would_explode) {
     doubling += fmt::format("a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}]\n", i, i - 1);
   }
   check_problem(Parse({}, doubling), {"200,000"});
+  std::string stages =
+      fmt::format("data_stages:\n- &one {{data: {{dataset: {{dataset_folder: {}}}}}}}\n",
+                  std::string(110'000, 'x'));
+  for (int i = 2; i <= 10; ++i)
+    stages += fmt::format("- {{<<: *one, start_training_step: {}}}\n", i);
+  check_problem(Parse({"data=null"}, kSmallConfig + stages), {"could not read this config back"});
 }
 
 BOOST_AUTO_TEST_CASE(the_stored_config_reads_back_the_same) {

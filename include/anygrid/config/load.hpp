@@ -29,7 +29,7 @@ struct ParsedConfig {
 
 /// nanotron's YAML, then each `key.path=YAML_VALUE` of `overrides`, as one validated Config. Bad
 /// input is never thrown: all of it is added to `findings`. Only `lookup` touches the file system:
-/// for `init_method.path` and, if that is gone and the sizes are missing, for `checkpoints_path`.
+/// for `init_method.path` and, if that is gone, for `checkpoints_path`.
 ParsedConfig parse_config(const ConfigText& file, const std::vector<std::string>& overrides,
                           const ModelLookup& lookup, Findings& findings);
 
