@@ -14,14 +14,15 @@ PYTHON_SOURCES = $(filter-out tests/interop_peers/%,$(PYTHON_FILES))
 # A folder that needs more flags sets TIDY_FLAGS on its tidy/FOLDER target.
 LINT_FOLDERS ?= $(sort $(patsubst %/,%,$(dir $(call project_files,-name '*.cpp'))))
 
-.PHONY: format lint lint-format lint-scripts
+.PHONY: format lint lint-layout lint-scripts
 format: ## format all code
 	$(CLANG_FORMAT) -i $(CXX_FILES)
 	$(PYTHON) -m ruff format --no-cache $(PYTHON_FILES)
 
-lint: lint-format lint-scripts $(LINT_FOLDERS:%=tidy/%) ## check formatting; run clang-tidy, shellcheck, ruff and mypy
+lint: lint-layout lint-scripts $(LINT_FOLDERS:%=tidy/%) ## check formatting; run clang-tidy, shellcheck, ruff and mypy
 
-lint-format:
+lint-layout:
+	@make/check-modules.sh
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 
 lint-scripts:
