@@ -85,8 +85,8 @@ Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows
   const auto world_rank = [&](int tp_rank, Index dp_rank) {
     return grid.rank_of({tp_rank, static_cast<int>(dp_rank), pp_rank_});
   };
-  // A band goes to the replica that holds one sampled element of it, so that ranks do I/O in
-  // proportion to what they hold. The sample's place moves on by the golden ratio from layer to
+  // A band goes to the replica that holds one sampled element of the stripe, so that ranks do I/O
+  // in proportion to what they hold. The sample's place moves on by the golden ratio from layer to
   // layer, so that rounding does not always burden the same ranks.
   constexpr int kPlaceBits = 16;
   const auto place = static_cast<Index>(stored.stored_unit * kGoldenRatio >> (64 - kPlaceBits));
@@ -96,7 +96,7 @@ Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows
     if (band.empty()) continue;
     const std::vector<Piece>& blocks = stored.blocks[tp_rank];
     const Range sampled =
-        flat_rows(blocks[(number + stored.stored_unit) % std::ssize(blocks)], band);
+        flat_rows(blocks[(number + stored.stored_unit) % std::ssize(blocks)], rows);
     const Index element = sampled.begin + (sampled.size() * place >> kPlaceBits);
     const int owner = world_rank(tp_rank, stored.shards[tp_rank].part_of(element));
     if (owner == grid.rank_of(point)) result.band = band;

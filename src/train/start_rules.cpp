@@ -6,26 +6,13 @@
 namespace anygrid {
 namespace {
 
-/// Weights alone may be given other positions, as when a model's context is extended.
-void check_same_model(ModelConfig saved, const ModelConfig& model, bool weights_only,
-                      const std::string& path, Findings& findings) {
-  const std::vector<ConfigChange> all = compare_mathematics(saved, model);
-  if (weights_only) {
-    saved.rope_theta = model.rope_theta;
-    saved.rope_scaling = model.rope_scaling;
-    if (saved.layers == model.layers) saved.windows = model.windows;
-  }
-  const std::vector<ConfigChange> refused = compare_mathematics(saved, model);
-  for (const auto& [key, old_value, new_value] : refused) {
+void check_same_model(const ModelConfig& saved, const ModelConfig& model, const std::string& path,
+                      Findings& findings) {
+  for (const auto& [key, old_value, new_value] : compare_mathematics(saved, model)) {
     findings.problems.push_back(fmt::format(
         "{} is {}, but {} holds a model with {}; restore the value, or train the other model "
         "afresh in a new checkpoints_path",
         key, new_value, path, old_value));
-  }
-  if (!refused.empty()) return;
-  for (const auto& [key, old_value, new_value] : all) {
-    findings.notes.push_back(
-        fmt::format("{} is {}; the weights were trained with {}", key, new_value, old_value));
   }
 }
 
@@ -121,9 +108,8 @@ Start reconcile(const Config& config, const StartRequest& request, Purpose purpo
               .from_own_folder = purpose == Purpose::carry_on,
               .config = config};
   if (before.tokenizer == config.tokenizer) start.header.files = saved.files;
-  const bool weights_only = purpose == Purpose::weights || !saved.has_optimizer;
-  check_same_model(before.model, config.model, weights_only, path, findings);
-  if (weights_only) {
+  check_same_model(before.model, config.model, path, findings);
+  if (purpose == Purpose::weights || !saved.has_optimizer) {
     start.description = "the weights of " + path;
     if (purpose != Purpose::weights)
       findings.notes.push_back(path + " holds only weights, so the run begins at step 0");

@@ -113,7 +113,7 @@ Index check_405b(GridShape grid) {
   const Index fullest = *std::max_element(save.held.begin(), save.held.end());
   BOOST_TEST_MESSAGE(to_string(grid) << ": busiest " << busiest << ", fullest " << fullest << ", "
                                      << runs << " runs, " << save.most_operations << " operations");
-  BOOST_TEST(busiest < fullest * 5 / 4);
+  BOOST_TEST(busiest < fullest * 11 / 10);
   BOOST_TEST(busiest < layout.table().element_count() / grid.ranks() * 3 / 2);
   return save.most_operations;
 }

@@ -1,0 +1,147 @@
+#include <boost/test/unit_test.hpp>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "../../src/checkpoint/hdf5.hpp"
+#include "anygrid/checkpoint/folder.hpp"
+#include "anygrid/checkpoint/reader.hpp"
+#include "support/job.hpp"
+
+namespace anygrid::test {
+namespace {
+
+void flip_last_dataset(const std::string& path) {
+  const Index offset = CheckpointReader(path).datasets().back().offset;
+  const auto flipped = static_cast<char>(read_file(path)[offset] ^ 1);
+  RawFile(path, RawFile::Mode::write).write(offset, &flipped, 1);
+}
+
+void claim_format_2(const std::string& path) {
+  const hdf5::Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+  const int version = 2;
+  H5Awrite(hdf5::Handle(H5Aopen(file, "format_version", H5P_DEFAULT)), H5T_NATIVE_INT, &version);
+}
+
+int occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+/// A job that has saved each of its six steps.
+struct SavedJob : Job {
+  SavedJob() : Job({"checkpoints.checkpoint_interval=1"}) { train(); }
+  void cut(long step) const { BOOST_TEST(truncate(checkpoint(step).c_str(), 100'000) == 0); }
+};
+
+BOOST_AUTO_TEST_SUITE(faults)
+
+BOOST_FIXTURE_TEST_CASE(damaged_checkpoints_are_set_aside_once_an_older_one_loads, SavedJob) {
+  const std::string expected = scratch().write("expected.h5", read_file(checkpoint(6)));
+  const std::vector<double> whole = curve();
+  scratch().write("out/step-00000007.h5", read_file(checkpoint(1)));
+  flip_last_dataset(checkpoint(6));
+  cut(5);
+  scratch().write("out/step-00000004.h5", "");
+
+  const Outcome outcome = train({.tp = 2}, {"--stop-at=3"});
+  for (const long step : {4, 5, 6, 7})
+    BOOST_TEST(occurrences(outcome.err, checkpoint(step) + " is damaged") == 1, outcome.err);
+  BOOST_TEST(list_damaged(folder()).size() == 4U);
+  BOOST_TEST(read_file(folder() + "/latest.txt") == "3\n");
+  train();
+  BOOST_TEST(curve() == whole);
+  BOOST_TEST(same_bits(checkpoint(6), expected));
+}
+
+BOOST_FIXTURE_TEST_CASE(a_source_folder_falls_back_but_a_named_file_does_not, SavedJob) {
+  flip_last_dataset(checkpoint(6));
+  const Job branch;
+  BOOST_TEST(contains(branch.train({}, {"--resume", checkpoint(6)}, 1).err, "no other is tried"));
+  BOOST_TEST(contains(train({}, {"--resume", checkpoint(6)}, 1).err, "no other is tried"));
+  BOOST_TEST(contains(branch.train({}, {"--resume", folder()}).err, checkpoint(6)));
+  BOOST_TEST(branch.metrics().size() == 1U);
+  BOOST_TEST(list_damaged(folder()).empty());
+}
+
+BOOST_FIXTURE_TEST_CASE(nothing_is_renamed_unless_a_checkpoint_loads, SavedJob) {
+  cut(6);
+  claim_format_2(checkpoint(5));
+  BOOST_TEST(contains(train({}, {}, 1).err, "format version 2"));
+  std::remove(checkpoint(5).c_str());
+  BOOST_TEST(symlink("unmounted/step.h5", checkpoint(5).c_str()) == 0);
+  BOOST_TEST(contains(train({}, {}, 1).err, "cannot open " + checkpoint(5)));
+  std::remove(checkpoint(5).c_str());
+  for (const long step : {1, 2, 3, 4}) flip_last_dataset(checkpoint(step));
+  BOOST_TEST(occurrences(train({.dp = 2}, {}, 1).err, "is sound") == 1);
+  BOOST_TEST(list_damaged(folder()).empty());
+
+  for (const long step : saved_steps()) set_aside(checkpoint(step));
+  BOOST_TEST(contains(train({}, {}, 1).err, "only damaged checkpoints"));
+  BOOST_TEST(metrics().size() == 6U);
+}
+
+BOOST_FIXTURE_TEST_CASE(inspect_verify_and_diff_describe_a_file, SavedJob) {
+  const auto description = nlohmann::json::parse(run({"inspect", folder(), "--json"}, 0, 2).out);
+  BOOST_TEST((description["step"] == 6 && description["grid"]["tp"] == 1));
+  BOOST_TEST(description["datasets"].size() == 3U * (2 + 3 * 9));
+  const auto digest = description["digest"].get<std::string>();
+  BOOST_TEST(contains(run({"inspect", checkpoint(6)}).out, digest));
+  BOOST_TEST(occurrences(run({"verify", folder()}, 0, 3).out, digest) == 1);
+
+  const std::string copy = scratch().write("copy.h5", read_file(checkpoint(6)));
+  BOOST_TEST(contains(run({"diff", folder(), copy}).out, digest));
+  flip_last_dataset(checkpoint(6));
+  const std::string victim = "optimizer/exp_avg_sq/model.norm.weight";
+  BOOST_TEST(occurrences(run({"verify", folder()}, 1, 3).err, victim) == 1);
+  const std::string differences = run({"diff", folder(), copy}, 1, 2).out;
+  BOOST_TEST(contains(differences, victim + ": 1 of 32 values differ"), differences);
+  BOOST_TEST(contains(differences, "damaged in " + checkpoint(6)));
+  for (const char* subcommand : {"inspect", "verify"})
+    BOOST_TEST(contains(run({subcommand, text_file()}, 2).err, "is not a checkpoint"));
+}
+
+BOOST_AUTO_TEST_CASE(kills_during_saves_lose_nothing) {
+  const Words endless{"tokens.train_steps=1000000", "parallelism.exact=true"};
+  Job job(endless);
+  job.set("checkpoints.checkpoint_interval=1").set("checkpoints.keep_last=2");
+  long newest = 0;
+  for (const int microseconds : {0, 700, 1500, 3000, 6000}) {
+    const auto reached = static_cast<long>(job.metrics().size());
+    Process process(job.command({}));
+    job.wait_for_step(reached + 3, process);
+    usleep(microseconds);
+    kill(process.id(), SIGKILL);
+    process.wait();
+    BOOST_TEST(job.saved_steps().back() > newest);
+    newest = job.saved_steps().back();
+    run({"verify", job.folder()});
+  }
+  const Words stop{fmt::format("--stop-at={}", newest + 2)};
+  Job whole(endless);
+  whole.set("checkpoints.checkpoint_interval=1000000").train({}, stop);
+  job.train({.dp = 2}, stop);
+  BOOST_TEST(job.curve() == whole.curve());
+  BOOST_TEST(same_bits(job.folder(), whole.folder()));
+  BOOST_TEST(job.saved_steps() == (std::vector{newest + 1, newest + 2}));
+  BOOST_TEST(!contains(Process({"ls", "-A", job.folder()}).wait().out, ".partial"));
+}
+
+BOOST_AUTO_TEST_CASE(a_save_without_room_ends_the_job_once_and_spoils_nothing) {
+  const Job job;
+  job.train({}, {"--stop-at=3"});
+  Words command{"sh", "-c", "ulimit -f 200 && exec \"$@\"", "sh"};
+  for (const std::string& word : job.command({})) command.push_back(word);
+  const Outcome outcome = Process(command).wait();
+  BOOST_TEST(outcome.status == 1);
+  BOOST_TEST(occurrences(outcome.err, "saving step 6 failed: cannot reserve") == 1, outcome.err);
+  BOOST_TEST(contains(run({"verify", job.folder()}).out, "step 3"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace anygrid::test
