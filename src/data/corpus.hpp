@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "anygrid/core/random.hpp"
+#include "anygrid/data/files.hpp"
 #include "anygrid/data/sample.hpp"
-#include "files.hpp"
 #include "token_files.hpp"
 
 namespace anygrid {

@@ -1,4 +1,4 @@
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 
 #include <fcntl.h>
 #include <glob.h>

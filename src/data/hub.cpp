@@ -4,7 +4,7 @@
 
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/text.hpp"
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 
 namespace anygrid {
 namespace {

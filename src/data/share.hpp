@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "anygrid/comm/communicator.hpp"
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 
 namespace anygrid {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 
 namespace anygrid {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "anygrid/core/text.hpp"
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 #include "text_files.hpp"
 
 namespace anygrid {

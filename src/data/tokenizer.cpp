@@ -4,9 +4,9 @@
 
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/hash.hpp"
+#include "anygrid/data/files.hpp"
 #include "anygrid/data/hub.hpp"
 #include "encoder.hpp"
-#include "files.hpp"
 #include "unicode.hpp"
 
 namespace anygrid {

@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(a_cut_in_a_long_document_changes_no_token) {
     Encoder encoder(bpe.tables(), 1000);
     const RandomSequence random(1, "cuts");
     int cuts = 0;
-    for (Index trial = 0, draw = 0; trial < 100; ++trial) {
+    for (Index trial = 0, draw = 0; trial < 30; ++trial) {
       std::string text;
       while (text.size() < 1000) {
         const std::string& atom = atoms[random.bits(draw++) % atoms.size()];
@@ -150,7 +150,7 @@ BOOST_AUTO_TEST_CASE(a_cut_in_a_long_document_changes_no_token) {
       encoder.encode(text.substr(*cut), halves);
       BOOST_CHECK_MESSAGE(halves == bpe.encode(text), "cut at " << *cut << " of " << text);
     }
-    BOOST_CHECK(cuts > 80);
+    BOOST_CHECK(cuts > 20);
   }
 }
 

@@ -8,8 +8,8 @@
 
 #include "anygrid/core/range.hpp"
 
-/// The data module's access to the file system. What cannot be opened is an InputError; a failed
-/// read or write is a RunError.
+/// Access to the file system, for the readers of data and models. What cannot be opened is an
+/// InputError; a failed read or write is a RunError.
 namespace anygrid {
 
 /// A number at any alignment. All our formats are little-endian, like all our machines.
