@@ -19,14 +19,21 @@ Index blocked_attention_bytes(const StepShape& shape) {
          2 * scores * (element + 4);
 }
 
-/// cuDNN sums dq in float32 and keeps dk and dv for each query head.
+/// Besides the scores, cuDNN keeps a sum for each query, and dk and dv for each query head.
 Index fused_attention_bytes(const StepShape& shape) {
-  return shape.dtype == DType::bf16 ? shape.tokens * shape.heads * (8 * shape.head_dim + 8) : 0;
+  if (shape.dtype != DType::bf16 || shape.kv_heads == 0) return 0;
+  const FusedPiece piece(shape.tokens, shape.length, shape.heads, shape.kv_heads);
+  const Index heads = piece.sequences * piece.kv_heads * (shape.heads / shape.kv_heads);
+  return piece.score_bytes + heads * shape.length * (4 * shape.head_dim + 8);
 }
 
 Index norm_bytes(const StepShape& shape) {
   const Index cols = std::max(shape.hidden, shape.heads * shape.head_dim);
-  return 4 * (ceil_div(shape.tokens, kNormRowsPerBlock) * cols + shape.tokens * (shape.heads + 1));
+  return 4 * (ceil_div(shape.tokens, kNormRowsPerTeam) + 1) * cols;
+}
+
+Index embedding_bytes(const StepShape& shape) {
+  return 8 * shape.tokens;
 }
 
 }  // namespace
@@ -48,10 +55,22 @@ AttentionBlocks::AttentionBlocks(Index tokens, Index sequence_length, Index head
       sequences(std::max<Index>(1, std::min(tokens / sequence_length, 2048 / length))),
       queries(std::min<Index>(length, length <= 4096 ? 256 : 64)) {}
 
+FusedPiece::FusedPiece(Index tokens, Index length, Index heads, Index all_kv_heads) {
+  constexpr Index kWanted = Index{1} << 30U;
+  constexpr Index kMost = Index{8} << 30U;
+  const Index padded = round_up(length, 128);
+  const Index per_kv_head = 2 * padded * padded * (heads / all_kv_heads);
+  if (per_kv_head > kMost) return;
+  const Index fitting = std::max<Index>(1, kWanted / per_kv_head);
+  kv_heads = std::min(fitting, all_kv_heads);
+  sequences = std::max<Index>(1, std::min(fitting / all_kv_heads, tokens / length));
+  score_bytes = sequences * kv_heads * per_kv_head;
+}
+
 Index scratch_bytes(const StepShape& shape) {
   if (shape.tokens == 0 || shape.length == 0) return kSpareBytes;
   return kSpareBytes + std::max({blocked_attention_bytes(shape), fused_attention_bytes(shape),
-                                 norm_bytes(shape)});
+                                 norm_bytes(shape), embedding_bytes(shape)});
 }
 
 Index workspace_bytes(const StepShape& shape) {

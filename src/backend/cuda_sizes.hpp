@@ -20,8 +20,18 @@ constexpr Index logit_stride(Index vocabulary) {
   return round_up(vocabulary, 64);
 }
 
-/// Rows whose share of a norm's weight gradient one block of threads sums.
-inline constexpr Index kNormRowsPerBlock = 32;
+/// Rows whose share of a norm's weight gradient one team of threads sums.
+inline constexpr Index kNormRowsPerTeam = 8;
+
+/// cuDNN's deterministic backward pass stores a bf16 score for every pair of tokens. To bound that
+/// memory it runs on pieces: whole sequences, or some KV heads of one.
+struct FusedPiece {
+  FusedPiece(Index tokens, Index length, Index heads, Index all_kv_heads);
+
+  Index sequences = 0;  ///< 0 if even one KV head needs too much.
+  Index kv_heads = 0;
+  Index score_bytes = 0;
+};
 
 /// How blocked attention cuts its work. It depends on the operands' shapes alone.
 struct AttentionBlocks {

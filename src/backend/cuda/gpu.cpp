@@ -1,0 +1,97 @@
+#include "gpu.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <string_view>
+
+#include "anygrid/core/error.hpp"
+#include "entry.hpp"
+#include "runtime.hpp"
+
+namespace anygrid::cuda {
+namespace {
+
+/// Dense TFLOP/s from NVIDIA's data sheets. The first name that is part of a GPU's counts.
+struct Peak {
+  std::string_view name;
+  double bf16;
+  double f32;
+};
+
+constexpr std::array kPeaks = {Peak{"H100 PCIe", 756, 51}, Peak{"H100 NVL", 835, 60},
+                               Peak{"H200 NVL", 835, 60},  Peak{"H100", 989, 67},
+                               Peak{"H200", 989, 67},      Peak{"A100-", 312, 19.5},
+                               Peak{"A100 ", 312, 19.5}};
+
+/// Streams that share one of the driver's hardware queues wait for one another, which could hold
+/// a message behind the receive that needs it. A rank has eight streams and NCCL adds its own; the
+/// default is eight queues. The driver reads this once, at the first CUDA call.
+void ask_for_hardware_queues() {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+}
+
+cudaDeviceProp properties_of(int gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu), "cudaGetDeviceProperties");
+  return properties;
+}
+
+std::string uuid_of(const cudaDeviceProp& properties) {
+  std::string text;
+  for (const char byte : properties.uuid.bytes) {
+    text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  }
+  return text;
+}
+
+std::string why_no_gpu(cudaError_t status) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return "no NVIDIA driver is installed";
+  if (status == cudaErrorInsufficientDriver) {
+    return fmt::format("the NVIDIA driver supports CUDA {}.{}, and this build needs CUDA {}",
+                       driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
+  }
+  if (status != cudaSuccess && status != cudaErrorNoDevice) {
+    return fmt::format("CUDA does not start: {}", cudaGetErrorString(status));
+  }
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible == nullptr) return "the NVIDIA driver sees no GPU";
+  return fmt::format("CUDA_VISIBLE_DEVICES='{}' leaves no GPU", visible);
+}
+
+}  // namespace
+
+GpuSurvey survey() {
+  ask_for_hardware_queues();
+  GpuSurvey found;
+  const cudaError_t status = cudaGetDeviceCount(&found.count);
+  if (status != cudaSuccess || found.count == 0) return {.reason = why_no_gpu(status)};
+  for (int gpu = 0; gpu < found.count; ++gpu) found.uuids.push_back(uuid_of(properties_of(gpu)));
+  return found;
+}
+
+Gpu open_gpu(int number) {
+  ask_for_hardware_queues();
+  const cudaDeviceProp properties = properties_of(number);
+  if (properties.major < 8) {
+    throw InputError(
+        "GPU {} ({}) has compute capability {}.{}, and 8.0 (Ampere) is needed: use newer GPUs or "
+        "--device cpu.",
+        number, properties.name, properties.major, properties.minor);
+  }
+  check(cudaSetDevice(number), "cudaSetDevice");
+  return {properties.name, static_cast<Index>(properties.totalGlobalMem),
+          properties.multiProcessorCount};
+}
+
+std::optional<double> Gpu::peak_flops(DType dtype) const {
+  if (name.find("MIG") != std::string::npos) return std::nullopt;
+  for (const Peak& peak : kPeaks) {
+    if (name.find(peak.name) == std::string::npos) continue;
+    return 1e12 * (dtype == DType::bf16 ? peak.bf16 : peak.f32);
+  }
+  return std::nullopt;
+}
+
+}  // namespace anygrid::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+namespace anygrid::cuda {
+
+/// One of NVIDIA's shared libraries, loaded once a GPU is in use, and never unloaded. Linking them
+/// would tie the program to nodes that have them, and cost every CPU rank 200 MB and 80 ms.
+class Library {
+ public:
+  /// Loads lib<stem>.so.<major>, unless the process has the function `probe` already.
+  Library(const char* stem, int major, const char* probe);
+
+  bool is_loaded() const { return problem_.empty(); }
+  const std::string& file() const { return file_; }
+
+  /// Why it is not loaded, and the remedy.
+  const std::string& problem() const { return problem_; }
+
+  /// For dlsym.
+  void* handle() const { return handle_; }
+
+  /// Throws if the library or the function is missing.
+  void* find(const char* function) const;
+
+ private:
+  std::string file_;
+  std::string problem_;
+  void* handle_;
+};
+
+/// Declares a pointer with a function's name and type, and sets it from the Library `library`.
+#define ANYGRID_IMPORT(function) \
+  decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(#function))
+
+}  // namespace anygrid::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "anygrid/backend/backend.hpp"
+#include "queue.hpp"
+
+namespace anygrid::cuda {
+
+/// Several products of one shape. The steps are elements from one matrix to the next, and
+/// multiples of kRowPadding; so are the operands' widths, strides and offsets.
+struct Batch {
+  Index count = 1;
+  Index out_step = 0;
+  Index a_step = 0;
+  Index b_step = 0;
+};
+
+/// Matrix products by cuBLASLt, summed in float32 and never in TF32.
+///
+/// cuBLASLt picks its kernel, and so the bits, by strides and alignment as well as by shape. So we
+/// ask it once for each shape, as if the operands were contiguous and no better aligned than their
+/// rows' length implies, and keep to that kernel. An operand aligned worse than that is copied.
+class Products {
+ public:
+  /// Throws if cuBLASLt is not installed.
+  explicit Products(Queue& queue);
+  ~Products();
+
+  /// Allocates kProductWorkspaceBytes, once.
+  void prepare();
+
+  void multiply(Tensor out, Operand a, Operand b, Write write, const Batch& batch = {});
+
+  Index version() const;
+
+ private:
+  class Plans;
+
+  Queue& queue_;
+  std::unique_ptr<Plans> plans_;
+  Allocation workspace_{nullptr, nullptr};
+};
+
+}  // namespace anygrid::cuda

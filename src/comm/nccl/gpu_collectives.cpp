@@ -1,0 +1,123 @@
+#include "gpu_collectives.hpp"
+
+#include <cstdio>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "transports.hpp"
+
+namespace anygrid {
+namespace {
+
+/// Does on this GPU all that needs no other rank, and hands the rest to a transport.
+class GpuCollectives final : public Collectives {
+ public:
+  /// A group of one rank has no transport.
+  GpuCollectives(Backend& backend, std::unique_ptr<Collectives> transport)
+      : backend_(backend), transport_(std::move(transport)) {}
+
+  int rank() const override { return transport_ ? transport_->rank() : 0; }
+  int size() const override { return transport_ ? transport_->size() : 1; }
+
+  Pending all_reduce(Tensor values) override {
+    if (!transport_ || values.empty()) return {};
+    return transport_->all_reduce(covered(values, {values.size(), size()}));
+  }
+
+  Pending reduce_scatter(Tensor values, Partition parts) override {
+    if (!transport_ || parts.total() == 0) return {};
+    return transport_->reduce_scatter(covered(values, parts), parts);
+  }
+
+  Pending all_gather(Tensor values, Partition parts) override {
+    if (!transport_ || parts.total() == 0) return {};
+    return transport_->all_gather(covered(values, parts), parts);
+  }
+
+  Pending exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    sort_out(sends, sends_, own_sends_);
+    sort_out(receives, receives_, own_receives_);
+    const bool is_local = sends_.empty() && receives_.empty();
+    const Pending pending = is_local ? Pending() : transport_->exchange(sends_, receives_);
+    while (!own_sends_.empty() && !own_receives_.empty()) {
+      backend_.copy(own_receives_.front(), own_sends_.front());
+      own_sends_.pop_front();
+      own_receives_.pop_front();
+    }
+    return pending;
+  }
+
+  double take_wait_seconds() override { return transport_ ? transport_->take_wait_seconds() : 0; }
+
+ private:
+  // Every Pending is the transport's.
+  void wait(std::uint64_t /*ticket*/) override {}
+
+  /// The elements that the parts cover, as a vector.
+  Tensor covered(Tensor values, Partition parts) const {
+    ensure(values.contiguous() && parts.parts == size() && parts.total() <= values.size(),
+           "a collective's parts fit its tensor and its group");
+    return values.elements({0, parts.total()});
+  }
+
+  /// Messages travel as vectors of bytes.
+  void sort_out(std::span<const Message> messages, std::vector<Message>& others,
+                std::deque<Tensor>& own) const {
+    others.clear();
+    for (const auto& [peer, tensor] : messages) {
+      if (tensor.empty()) continue;
+      ensure(tensor.contiguous() && peer >= 0 && peer < size(),
+             "a message is contiguous and stays in its group");
+      const Tensor bytes{tensor.data, DType::byte, 1, tensor.bytes(), tensor.bytes()};
+      if (peer == rank()) {
+        own.push_back(bytes);
+      } else {
+        others.push_back({peer, bytes});
+      }
+    }
+  }
+
+  Backend& backend_;
+  std::unique_ptr<Collectives> transport_;
+  std::vector<Message> sends_;
+  std::vector<Message> receives_;
+  std::deque<Tensor> own_sends_;  ///< Messages to this rank that are not yet matched.
+  std::deque<Tensor> own_receives_;
+};
+
+/// Collective. If not, the job's first rank says why, once.
+bool all_have_nccl(const Communicator& ranks) {
+  for (const std::string& problem : ranks.all_gather(cuda::nccl_problem())) {
+    if (problem.empty()) continue;
+    int job_rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &job_rank);
+    static std::once_flag warned;
+    std::call_once(warned, [&] {
+      if (job_rank != 0) return;
+      fmt::print(stderr, "warning: GPUs talk through host memory, which is slow; {}.\n", problem);
+    });
+    return false;
+  }
+  return true;
+}
+
+std::unique_ptr<Collectives> make_transport(Communicator ranks, std::string name,
+                                            cudaStream_t compute, bool ranks_share_gpu) {
+  if (ranks.size() == 1) return nullptr;
+  if (ranks_share_gpu || !all_have_nccl(ranks)) {
+    return cuda::make_staged_collectives(std::move(ranks), std::move(name), compute);
+  }
+  return cuda::make_nccl_collectives(ranks.duplicate(std::move(name)), compute);
+}
+
+}  // namespace
+
+std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
+                                                  Backend& backend, bool ranks_share_gpu) {
+  auto* const compute = static_cast<cudaStream_t>(backend.stream().handle);
+  return std::make_unique<GpuCollectives>(
+      backend, make_transport(std::move(ranks), std::move(name), compute, ranks_share_gpu));
+}
+
+}  // namespace anygrid
