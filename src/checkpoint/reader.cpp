@@ -46,6 +46,11 @@ CheckpointReader::CheckpointReader(const std::string& path) : file_(path, RawFil
   header_ = std::move(structure.header);
   datasets_ = std::move(structure.datasets);
   if (digest_of(header_.progress, datasets_) != header_.digest) explain_wrong_digest(*this);
+  Index unclaimed = file_.size();
+  for (const Dataset& dataset : datasets_) {
+    unclaimed -= dataset.size() * kValueBytes;
+    if (unclaimed < 0) throw DamageError(path, "its datasets overlap");
+  }
 }
 
 const Dataset* CheckpointReader::find(Slot slot, const std::string& name) const {

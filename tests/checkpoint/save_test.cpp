@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <sstream>
 
 #include "../../src/checkpoint/datasets.hpp"
 #include "../../src/checkpoint/mover.hpp"
@@ -267,6 +268,35 @@ BOOST_FIXTURE_TEST_CASE(a_failure_in_any_phase_leaves_a_sound_checkpoint, SaveFi
     for (const auto& [step, path] : list_checkpoints(folder.path()))
       verify_checkpoint(path, world());
     BOOST_TEST(names() == files);
+  }
+}
+
+// A killed job cleans nothing up, so it leaves the folder as it stands at that instant.
+BOOST_AUTO_TEST_CASE(a_kill_in_any_phase_leaves_a_folder_to_continue_from) {
+  const Scratch live;
+  Specimen specimen(world(), awkward_model(), {});
+  specimen.fill(1);
+  specimen.save(live.path(), 1);
+  specimen.fill(2);
+  std::map<SavePhase, Scratch> remains;
+  Saver saver({.path = live.path(), .keep_last = 1}, specimen.layout(), world(), host_backend(),
+              specimen.state(), [&](SavePhase phase) {
+                std::istringstream names(listing(live.path()));
+                for (std::string name; names >> name;)
+                  remains[phase].write(name, read_file(live / name));
+              });
+  saver.save(header_at(2, awkward_model()));
+  saver.wait();
+  BOOST_TEST(remains.size() == 7U);
+  for (const auto& [phase, left] : remains) {
+    const bool unfinished = phase >= SavePhase::laid_out && phase < SavePhase::renamed;
+    BOOST_TEST(contains(listing(left.path()), ".partial") == unfinished);
+    Findings findings;
+    const FolderLock lock(left.path(), findings);
+    BOOST_TEST(!contains(listing(left.path()), ".partial"));
+    specimen.load(resolve_checkpoint(left.path()));
+    for (const Slot slot : kSlots)
+      BOOST_TEST(specimen.wrong_values(slot, phase < SavePhase::renamed ? 1 : 2) == 0);
   }
 }
 

@@ -19,10 +19,11 @@ void flip_last_dataset(const std::string& path) {
   RawFile(path, RawFile::Mode::write).write(offset, &flipped, 1);
 }
 
-void claim_format_2(const std::string& path) {
+/// `value` has the attribute's own type.
+void overwrite_attribute(const std::string& path, const char* name, const void* value) {
   const hdf5::Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
-  const int version = 2;
-  H5Awrite(hdf5::Handle(H5Aopen(file, "format_version", H5P_DEFAULT)), H5T_NATIVE_INT, &version);
+  const hdf5::Handle attribute(H5Aopen(file, name, H5P_DEFAULT));
+  hdf5::checked(H5Awrite(attribute, hdf5::Handle(H5Aget_type(attribute)), value));
 }
 
 int occurrences(const std::string& text, const std::string& part) {
@@ -69,7 +70,8 @@ BOOST_FIXTURE_TEST_CASE(a_source_folder_falls_back_but_a_named_file_does_not, Sa
 
 BOOST_FIXTURE_TEST_CASE(nothing_is_renamed_unless_a_checkpoint_loads, SavedJob) {
   cut(6);
-  claim_format_2(checkpoint(5));
+  const Index later_version = 2;
+  overwrite_attribute(checkpoint(5), "format_version", &later_version);
   BOOST_TEST(contains(train({}, {}, 1).err, "format version 2"));
   std::remove(checkpoint(5).c_str());
   BOOST_TEST(symlink("unmounted/step.h5", checkpoint(5).c_str()) == 0);
@@ -102,6 +104,16 @@ BOOST_FIXTURE_TEST_CASE(inspect_verify_and_diff_describe_a_file, SavedJob) {
   BOOST_TEST(contains(differences, "damaged in " + checkpoint(6)));
   for (const char* subcommand : {"inspect", "verify"})
     BOOST_TEST(contains(run({subcommand, text_file()}, 2).err, "is not a checkpoint"));
+}
+
+BOOST_AUTO_TEST_CASE(exact_mode_goes_on_from_another_build_or_processor_and_says_so) {
+  const Job job({"parallelism.exact=true"});
+  job.train({}, {"--stop-at=1"});
+  BOOST_TEST(!contains(job.train({}, {"--stop-at=2"}).err, "may differ"));
+  const std::string other(4096, '0');
+  overwrite_attribute(job.checkpoint(2), "build_id", other.c_str());
+  overwrite_attribute(job.checkpoint(2), "fingerprint", other.c_str());
+  BOOST_TEST(occurrences(job.train().err, "the bits may differ from here on") == 2);
 }
 
 BOOST_AUTO_TEST_CASE(kills_during_saves_lose_nothing) {

@@ -182,6 +182,26 @@ BOOST_AUTO_TEST_CASE(plan_says_where_a_job_would_start_and_changes_nothing) {
   BOOST_TEST(job.saved_steps() == (Steps{3, 4}));
 }
 
+// Guards the promise that stored runs stay usable. Never replace the file or these figures.
+BOOST_AUTO_TEST_CASE(a_committed_format_1_checkpoint_resumes) {
+  const std::string stored = "tests/system/format-1";
+  BOOST_TEST(contains(run({"verify", stored}).out, "step 3, digest 0c2db9a0c60ca91a"));
+  const std::vector<double> losses{5.335847, 5.138364, 4.937501};
+  for (const Shape shape : {Shape{}, Shape{.tp = 2}, Shape{.dp = 3, .zero = 3}, Shape{.pp = 2}}) {
+    const Job job;
+    run({"train", stored + "/config.yaml", "--resume", stored, "--device=cpu",
+         fmt::format("--tp={}", shape.tp), fmt::format("--pp={}", shape.pp),
+         fmt::format("--zero={}", shape.zero), "--set",
+         assignment("checkpoints.checkpoints_path", job.folder()), "--set",
+         "checkpoints.save_initial_state=true"},
+        0, shape.tp * shape.dp * shape.pp);
+    BOOST_TEST(same_bits(job.checkpoint(3), stored));
+    std::vector<double> continued;
+    for (const Metrics& row : job.metrics()) continued.push_back(row.at("loss"));
+    BOOST_TEST(distance(continued, losses) < 1e-5);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
