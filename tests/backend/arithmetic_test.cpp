@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "../../src/backend/cpu/processor.hpp"
+#include "../../src/backend/cpu/throttle.hpp"
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/hash.hpp"
 #include "matrix.hpp"
@@ -233,6 +234,24 @@ BOOST_AUTO_TEST_CASE(a_processor_without_our_instructions_is_named) {
       cpu::Processor::parse("Features\t: fp sve2\nCPU implementer\t: 0x41\nCPU part\t: 0xd4f\n");
   BOOST_TEST(arm.name == "Arm 0x41 part 0xd4f");
   BOOST_CHECK_THROW(arm.require("sve"), RunError);
+}
+
+BOOST_AUTO_TEST_CASE(threads_rest_only_when_they_lose_more_than_they_saved) {
+  cpu::Throttle throttle;
+  throttle.record(0, 100, 200);
+  throttle.record(100, 100.01, 1e-5);
+  BOOST_TEST(throttle.allows_threads(100.01));
+
+  // The machine gets crowded: a region of 0.1 ms now takes 10 ms.
+  double now = 101;
+  const int regions = 100'000;
+  for (int region = 0; region < regions; ++region) {
+    const bool in_parallel = throttle.allows_threads(now);
+    if (in_parallel) throttle.record(now, now + 0.01, 1e-4);
+    now += in_parallel ? 0.01 : 1e-4;
+  }
+  BOOST_TEST(now - 101 < 1.05 * regions * 1e-4);
+  BOOST_TEST(throttle.allows_threads(now + 1));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,24 @@
+#include <atomic>
 #include <cmath>
+#include <cstdlib>
 
 #include "matrix.hpp"
+
+namespace {
+std::atomic<long> allocations{0};
+}
+
+// Not inlined, or the compiler takes free() for a mismatch.
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
 
 namespace anygrid::test {
 namespace {
@@ -212,6 +230,31 @@ BOOST_AUTO_TEST_CASE(the_head_keeps_its_bits) {
     for (const HeadCase& c : {HeadCase{45, 12, 7001, 1}, {70, 50, 3500, 2}})
       WholeHead(rig, c).run(rig, Write::replace);
   });
+}
+
+BOOST_AUTO_TEST_CASE(operations_allocate_nothing) {
+  Rig rig(2);
+  WholeHead narrow(rig, {20, 8, 3000, 1});
+  WholeHead wide(rig, {20, 40, 3000, 1});
+  const Attention attention = make_attention(rig, {1, 200, 2, 1, 16});
+  const Tensor dqkv = rig.blank(200, 64);
+  const Norm norm{rig.random(1, 16), 1};
+  const Tensor row = rig.random(1, 40000);
+  const Tensor bins = rig.zeros(DType::u64, kSquareBins);
+
+  const long before = allocations;
+  narrow.run(rig, Write::replace);
+  wide.run(rig, Write::replace);
+  rig->attention(attention);
+  rig->attention_backward(dqkv, attention.out, attention);
+  rig->rms_norm_backward(dqkv, Write::replace, norm.weight, Write::add, dqkv, attention.qkv, norm);
+  rig->adamw({row, row, row, row}, {});
+  rig->add_squares(wide.loss, row);
+  rig->bin_squares(bins, row);
+  rig->add_checksum(bins, row, 0, row.cols);
+  const long after = allocations;
+  BOOST_TEST(before > 0);
+  BOOST_TEST(after == before);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

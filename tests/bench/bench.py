@@ -42,14 +42,22 @@ def training(model: str, runner: Runner, count: int) -> Rounds:
     layouts: dict[str, Callable[[Work], Figures]] = {}
     for name, ranks in (("threads", 1), ("DDP", CORES)):
         layouts[f"PyTorch eager, {name}"] = partial(runner.pytorch, "train", ranks=ranks)
-        layouts[f"PyTorch compiled, {name}"] = partial(runner.pytorch, "train", ranks=ranks, compiled=True)
+        layouts[f"PyTorch compiled, {name}"] = partial(
+            runner.pytorch, "train", ranks=ranks, compiled=True
+        )
     layouts["anygrid, threads"] = runner.anygrid
     layouts["anygrid, ranks"] = partial(runner.anygrid, ranks=CORES, flags="--zero=1")
-    layouts["exact, ranks"] = partial(runner.anygrid, ranks=CORES, flags="--zero=1 --set parallelism.exact=true")
+    layouts["exact, ranks"] = partial(
+        runner.anygrid, ranks=CORES, flags="--zero=1 --set parallelism.exact=true"
+    )
     sides = {side: with_rate(MODELS[model], measure) for side, measure in layouts.items()}
     rounds = take_turns(sides, 1, {})
     best = report.fastest(rounds, "PyTorch")
-    return take_turns({side: sides[side] for side in sides if side == best or "PyTorch" not in side}, count - 1, rounds)
+    return take_turns(
+        {side: sides[side] for side in sides if side == best or "PyTorch" not in side},
+        count - 1,
+        rounds,
+    )
 
 
 def checkpoint(runner: Runner, count: int) -> Rounds:
@@ -61,7 +69,9 @@ def checkpoint(runner: Runner, count: int) -> Rounds:
         each_step = "--set checkpoints.checkpoint_interval=1"
         runner.train(work, 2, f"--tp=2 --stop-at=1 {each_step}")
         size = max(file.stat().st_size for file in runner.checkpoints.iterdir())
-        (saved, restarted, _), _ = runner.train(work, 2, f"--zero=1 --set checkpoints.async_save=true {each_step}")
+        (saved, restarted, _), _ = runner.train(
+            work, 2, f"--zero=1 --set checkpoints.async_save=true {each_step}"
+        )
         shutil.rmtree(runner.checkpoints)
         return {
             "save s": saved["save_stall_seconds"],
@@ -78,13 +88,25 @@ def checkpoint(runner: Runner, count: int) -> Rounds:
             os.fsync(file.fileno())
             return {"save s": time.perf_counter() - start}
 
-    sides: Sides = {"anygrid": ours, "DCP": partial(runner.pytorch, "checkpoint", work, 2), "raw write": raw_write}
+    sides: Sides = {
+        "anygrid": ours,
+        "DCP": partial(runner.pytorch, "checkpoint", work, 2),
+        "raw write": raw_write,
+    }
     return take_turns(sides, count, {})
 
 
 def scaling(runner: Runner, count: int) -> Rounds:
     """A pipeline needs many micro-batches, and more layers than `small` has to balance its head."""
-    work = replace(MODELS["small"], layers=8, vocabulary=512, length=256, micro_batch=1, micro_batches=24, timed_steps=1)
+    work = replace(
+        MODELS["small"],
+        layers=8,
+        vocabulary=512,
+        length=256,
+        micro_batch=1,
+        micro_batches=24,
+        timed_steps=1,
+    )
     sides: Sides = {"one core": partial(runner.anygrid, work, cores=1)}
     for flags in ("--dp=2 --zero=1", "--tp=2", "--pp=2"):
         sides[flags] = partial(runner.anygrid, work, 2, flags, cores=2)
@@ -108,7 +130,9 @@ def kernels(runner: Runner, count: int) -> Rounds:
     for _ in range(count):
         output, _ = runner.launch([str(runner.program.parent / "bench" / "kernels")], 1, cores=1)
         for name, value in json.loads(output).items():
-            rounds.setdefault(name, []).append({"ns an element" if name.startswith("pass/") else "GFLOP/s": value})
+            rounds.setdefault(name, []).append(
+                {"ns an element" if name.startswith("pass/") else "GFLOP/s": value}
+            )
     return rounds
 
 
@@ -122,15 +146,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--build", type=Path, default=Path("build"), help="holds anygrid, and gets the results")
+    parser.add_argument(
+        "--build", type=Path, default=Path("build"), help="holds anygrid, and gets the results"
+    )
     options = parser.parse_args()
     parts = options.parts or list(PARTS)
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"no part is called {unknown[0]}; there are {', '.join(PARTS)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if {*MODELS, "checkpoint"} & set(parts) and not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        parser.error(f"{sys.executable} lacks torch or transformers; install them, or set BENCH_PYTHON")
+    if {*MODELS, "checkpoint"} & set(parts) and not all(
+        map(importlib.util.find_spec, ("torch", "transformers"))
+    ):
+        parser.error(
+            f"{sys.executable} lacks torch or transformers; install them, or set BENCH_PYTHON"
+        )
 
     folder = options.build.resolve() / "bench"
     folder.mkdir(exist_ok=True)
@@ -139,10 +169,14 @@ def main() -> None:
     for part in parts:
         # Not in /tmp, which may be memory, where a sync costs nothing.
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            results[part] = PARTS[part](Runner(folder.parent / "anygrid", Path(scratch)), options.rounds)
+            results[part] = PARTS[part](
+                Runner(folder.parent / "anygrid", Path(scratch)), options.rounds
+            )
         print(report.text(part, results[part]), flush=True)
         stored.write_text(json.dumps(results, indent=1))
-        (folder / "performance.svg").write_text(report.plot({name: results[name] for name in PARTS if name in results}))
+        (folder / "performance.svg").write_text(
+            report.plot({name: results[name] for name in PARTS if name in results})
+        )
     print(f"The latest results of each part are in {stored}, and their plot is beside it.")
 
 

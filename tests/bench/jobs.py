@@ -105,7 +105,9 @@ class Runner:
             (folder / "0.ds.metadata").write_text(f"random|2\n{work.data_tokens}\n")
         return folder
 
-    def train(self, work: Work, ranks: int, flags: str, cores: int = CORES) -> tuple[list[Figures], float]:
+    def train(
+        self, work: Work, ranks: int, flags: str, cores: int = CORES
+    ) -> tuple[list[Figures], float]:
         """Runs anygrid on from the checkpoints so far. Returns its metrics and peak memory."""
         config = {
             "checkpoints": {
@@ -125,7 +127,9 @@ class Runner:
         }
         path = self.scratch / "config.yaml"
         path.write_text(json.dumps(config))
-        _, memory = self.launch([str(self.program), "train", str(path), "--device=cpu", *flags.split()], ranks, cores)
+        _, memory = self.launch(
+            [str(self.program), "train", str(path), "--device=cpu", *flags.split()], ranks, cores
+        )
         lines = (self.checkpoints / "metrics.jsonl").read_text().splitlines()
         return [json.loads(line) for line in lines], memory
 
@@ -135,7 +139,12 @@ class Runner:
         whole_run = time.perf_counter() - began
         shutil.rmtree(self.checkpoints)
         seconds = statistics.median(step["step_seconds"] for step in steps[1:])
-        return {"tokens/s": work.step_tokens / seconds, "MiB": memory, "step s": seconds, "run s": whole_run}
+        return {
+            "tokens/s": work.step_tokens / seconds,
+            "MiB": memory,
+            "step s": seconds,
+            "run s": whole_run,
+        }
 
     def pytorch(self, task: str, work: Work, ranks: int, compiled: bool = False) -> Figures:
         request = {
@@ -149,7 +158,9 @@ class Runner:
         (self.scratch / "pytorch").mkdir()
         # Without these, PyTorch returns large tensors to the system and faults them in again.
         allocator = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 36}"]
-        output, memory = self.launch([*allocator, sys.executable, str(HERE / "peer.py"), json.dumps(request)], ranks)
+        output, memory = self.launch(
+            [*allocator, sys.executable, str(HERE / "peer.py"), json.dumps(request)], ranks
+        )
         shutil.rmtree(self.scratch / "pytorch")
         figures: Figures = json.loads(output.splitlines()[-1])
         if task == "train":

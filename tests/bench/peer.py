@@ -30,7 +30,9 @@ class LlamaWithLoss(torch.nn.Module):
 
     def __init__(self, sizes: dict[str, Any]) -> None:
         super().__init__()
-        self.llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(use_cache=False, **sizes))
+        self.llama = transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(use_cache=False, **sizes)
+        )
 
     def forward(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         logits = self.llama(input_ids=inputs).logits
@@ -69,8 +71,12 @@ def time_checkpoints(request: dict[str, Any]) -> dict[str, float]:
     for name, weight in model.named_parameters():
         axis = 1 if name.endswith(("o_proj.weight", "down_proj.weight")) else 0
         for slot in range(3):
-            by_tp[f"{name}.{slot}"] = tensor.empty(weight.shape, device_mesh=mesh, placements=[tensor.Shard(axis)])
-            by_rows[f"{name}.{slot}"] = tensor.zeros(weight.shape, device_mesh=mesh, placements=[tensor.Shard(0)])
+            by_tp[f"{name}.{slot}"] = tensor.empty(
+                weight.shape, device_mesh=mesh, placements=[tensor.Shard(axis)]
+            )
+            by_rows[f"{name}.{slot}"] = tensor.zeros(
+                weight.shape, device_mesh=mesh, placements=[tensor.Shard(0)]
+            )
             by_tp[f"{name}.{slot}"].to_local().uniform_()
 
     seconds: dict[str, float] = {}
@@ -80,7 +86,9 @@ def time_checkpoints(request: dict[str, Any]) -> dict[str, float]:
         checkpoint.load(by_rows, checkpoint_id=f"{request['folder']}/first")
     background = distributed.new_group()
     with stopwatch(seconds, "stall s"):
-        saving: Any = checkpoint.async_save(by_rows, checkpoint_id=f"{request['folder']}/second", process_group=background)
+        saving: Any = checkpoint.async_save(
+            by_rows, checkpoint_id=f"{request['folder']}/second", process_group=background
+        )
     saving.result()
     return seconds
 
@@ -88,10 +96,13 @@ def time_checkpoints(request: dict[str, Any]) -> dict[str, float]:
 def main() -> None:
     request = json.loads(sys.argv[1])
     rank, ranks = (
-        int(os.environ.get(f"OMPI_COMM_WORLD_{name}") or os.environ[f"PMI_{name}"]) for name in ("RANK", "SIZE")
+        int(os.environ.get(f"OMPI_COMM_WORLD_{name}") or os.environ[f"PMI_{name}"])
+        for name in ("RANK", "SIZE")
     )
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    distributed.init_process_group("gloo", f"file://{request['folder']}/meeting", rank=rank, world_size=ranks)
+    distributed.init_process_group(
+        "gloo", f"file://{request['folder']}/meeting", rank=rank, world_size=ranks
+    )
     figures = time_training(request) if request["task"] == "train" else time_checkpoints(request)
     distributed.barrier()
     distributed.destroy_process_group()

@@ -49,24 +49,54 @@ class Ratio:
 
 def ratios(part: str, rounds: Rounds) -> list[Ratio]:
     def over(above: str, below: str, figure: str, scale: float = 1) -> list[float]:
-        return [scale * a / b for a, b in zip(series(rounds, above, figure), series(rounds, below, figure))]
+        return [
+            scale * a / b
+            for a, b in zip(series(rounds, above, figure), series(rounds, below, figure))
+        ]
 
     if part in MODELS:
         ours, theirs = fastest(rounds, "anygrid"), fastest(rounds, "PyTorch")
         leanest = min(median(rounds, side, "MiB") for side in rounds if side.startswith("PyTorch"))
         found = [
-            Ratio(f"train {part}", over(ours, theirs, "tokens/s"), 2.0 if part == "seed" else 1.2, is_plotted=True),
-            Ratio("memory over PyTorch's least", [size / leanest for size in series(rounds, ours, "MiB")], 1, True),
+            Ratio(
+                f"train {part}",
+                over(ours, theirs, "tokens/s"),
+                2.0 if part == "seed" else 1.2,
+                is_plotted=True,
+            ),
+            Ratio(
+                "memory over PyTorch's least",
+                [size / leanest for size in series(rounds, ours, "MiB")],
+                1,
+                True,
+            ),
         ]
         if "exact, ranks" in rounds:
-            found.append(Ratio("exact mode's step time", over("exact, ranks", "anygrid, ranks", "step s"), 1.1, True))
+            found.append(
+                Ratio(
+                    "exact mode's step time",
+                    over("exact, ranks", "anygrid, ranks", "step s"),
+                    1.1,
+                    True,
+                )
+            )
         return found
     if part == "checkpoint":
-        names = {"save s": "save with sync", "load s": "load on another grid", "stall s": "stall of a background save"}
-        return [Ratio(name, over("DCP", "anygrid", figure), 1.3, is_plotted=True) for figure, name in names.items()]
+        names = {
+            "save s": "save with sync",
+            "load s": "load on another grid",
+            "stall s": "stall of a background save",
+        }
+        return [
+            Ratio(name, over("DCP", "anygrid", figure), 1.3, is_plotted=True)
+            for figure, name in names.items()
+        ]
     if part == "scaling":
         grids = [side for side in rounds if side != "one core"]
-        return [Ratio(f"{grid} over twice one core", over(grid, "one core", "tokens/s", 0.5), 0.9) for grid in grids]
+        return [
+            Ratio(f"{grid} over twice one core", over(grid, "one core", "tokens/s", 0.5), 0.9)
+            for grid in grids
+        ]
     if part == "growth":
         return [
             Ratio(f"{side}: time for each operation", over("base", side, "GFLOP/s"), 1.1, True)
@@ -86,7 +116,12 @@ def text(part: str, rounds: Rounds) -> str:
 
 def plot(results: dict[str, Rounds]) -> str:
     """An SVG of our speed over PyTorch's: a bar to the median, a whisker over the rounds."""
-    bars = [ratio for part, rounds in results.items() for ratio in ratios(part, rounds) if ratio.is_plotted]
+    bars = [
+        ratio
+        for part, rounds in results.items()
+        for ratio in ratios(part, rounds)
+        if ratio.is_plotted
+    ]
     left, width, top, pitch = 200, 460, 44, 32
     largest = int(max((max(bar.values) for bar in bars), default=1)) + 1
     bottom = top + pitch * len(bars)
@@ -97,7 +132,14 @@ def plot(results: dict[str, Rounds]) -> str:
     def label(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    shapes = [label(12, 24, "Speed over PyTorch's best: median, range of the rounds, and target (red)", "start")]
+    shapes = [
+        label(
+            12,
+            24,
+            "Speed over PyTorch's best: median, range of the rounds, and target (red)",
+            "start",
+        )
+    ]
     for tick in range(0, largest + 1, 1 + largest // 12):
         shapes.append(f'<path d="M{x(tick)} {top}V{bottom}" stroke="#ccc"/>')
         shapes.append(label(x(tick), bottom + 18, f"{tick}x", "middle"))
@@ -111,5 +153,7 @@ def plot(results: dict[str, Rounds]) -> str:
             label(x(max(*bar.values, bar.target)) + 8, y + 5, f"{middle:.2f}", "start"),
         ]
     size = f'width="{left + width + 60}" height="{bottom + 30}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([opening, f'<rect {size} fill="#fff"/>', *shapes, "</svg>\n"])

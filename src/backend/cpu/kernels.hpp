@@ -1,6 +1,7 @@
 #pragma once
 
 #include "anygrid/backend/backend.hpp"
+#include "throttle.hpp"
 
 /// The operations of Backend, which documents them, on float32.
 ///
@@ -14,6 +15,7 @@ struct Team {
   int threads = 1;
   Tensor own;     ///< [threads, floats_per_thread()]
   Tensor shared;  ///< [1, shared_floats()]
+  mutable Throttle throttle;
 };
 
 /// Of kernels/: the instruction sets that it needs, as /proc/cpuinfo spells them, and so on.

@@ -166,37 +166,4 @@ template <typename Argument, typename Use>
   for (; count > 0; --count, at += step) use(Whole{at}, exp(argument(Whole{at})));
 }
 
-/// While it lives, this thread takes subnormal numbers for zero. Small probabilities and decaying
-/// moments produce them, and on some processors each costs a hundred cycles.
-class FlushSubnormals {
- public:
-  FlushSubnormals() { set_mode(saved_ | kFlush); }
-  ~FlushSubnormals() { set_mode(saved_); }
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-
- private:
-#if defined(__x86_64__)
-  static constexpr unsigned kFlush = 0x8040;
-  static unsigned mode() { return _mm_getcsr(); }
-  static void set_mode(unsigned mode) { _mm_setcsr(mode); }
-#elif defined(__aarch64__)
-  static constexpr unsigned kFlush = 1U << 24U;
-  static unsigned mode() {
-    std::uint64_t mode = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-  }
-  static void set_mode(std::uint64_t mode) {
-    asm volatile("msr fpcr, %0" : : "r"(mode) : "memory");
-  }
-#else
-  static constexpr unsigned kFlush = 0;
-  static unsigned mode() { return 0; }
-  static void set_mode(unsigned) {}
-#endif
-
-  unsigned saved_ = mode();
-};
-
 }  // namespace anygrid::cpu

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <omp.h>
-
 #include "../kernels.hpp"
 #include "simd.hpp"
 
@@ -15,24 +13,16 @@ inline Index useful_threads(const Team& team, Index work) {
   return std::clamp<Index>(work / kWorkPerThread, 1, team.threads);
 }
 
+using TaskFunction = void (*)(const void* task, Index index, float* space);
+void run_tasks(const Team& team, Index count, Index work, TaskFunction call, const void* task);
+
 /// Calls task(index, the thread's work space) for each index below `count`, in any order.
 template <typename Task>
 void for_tasks(const Team& team, Index count, Index work, const Task& task) {
-  // Not inlined, so that no arithmetic moves across the change of mode.
-  const auto run = [&](Index index, int thread)
-                       __attribute__((noinline)) { task(index, team.own.row<float>(thread)); };
-  if (count <= 1 || useful_threads(team, work) == 1) {
-    const FlushSubnormals flush;
-    for (Index index = 0; index < count; ++index) run(index, 0);
-    return;
-  }
-  // Always the whole team: OpenMP ends and restarts threads when a team's size changes.
-#pragma omp parallel num_threads(team.threads)
-  {
-    const FlushSubnormals flush;
-#pragma omp for schedule(dynamic) nowait
-    for (Index index = 0; index < count; ++index) run(index, omp_get_thread_num());
-  }
+  const auto call = [](const void* erased, Index index, float* space) {
+    (*static_cast<const Task*>(erased))(index, space);
+  };
+  run_tasks(team, count, work, call, &task);
 }
 
 /// Cuts [0, count) at multiples of `granule` into a range for each useful thread. The cuts depend
