@@ -184,6 +184,17 @@ Range steps_of_stage(const Config& config, std::size_t stage) {
   return intersect({config.stages[stage].first_step, next}, {1, end});
 }
 
+DataPosition start_of_stage(const Config& config, const DataStage& stage) {
+  DataPosition start{.stage_start = stage.first_step,
+                     .seed = stage.seed,
+                     .sequence_length = config.tokens.sequence_length,
+                     .shuffle = stage.dataset.shuffle};
+  for (const BlendMember& member : blend_of(stage.dataset)) {
+    start.members.push_back({.weight = member.weight});
+  }
+  return start;
+}
+
 std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Config& config,
                                          Findings& findings) {
   DatasetFiles files;

@@ -9,6 +9,7 @@
 #include "anygrid/core/console.hpp"
 #include "anygrid/data/tokenizer.hpp"
 #include "corpus.hpp"
+#include "position.hpp"
 #include "text_files.hpp"
 
 /// From the config's description of data to files, and on to samples.
@@ -39,6 +40,9 @@ std::vector<BlendMember> blend_of(const DatasetConfig& config);
 
 /// The steps of the run that a stage supplies.
 Range steps_of_stage(const Config& config, std::size_t stage);
+
+/// The position before a stage's first step, but for the fingerprints.
+DataPosition start_of_stage(const Config& config, const DataStage& stage);
 
 struct DatasetFiles {
   std::vector<TokenFile> tokens;

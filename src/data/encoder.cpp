@@ -1,12 +1,12 @@
 #include "encoder.hpp"
 
 #include <bit>
-#include <cstring>
 #include <functional>
 #include <utility>
 
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/hash.hpp"
+#include "anygrid/data/files.hpp"
 #include "unicode.hpp"
 
 namespace anygrid {
@@ -52,6 +52,16 @@ bool is_cut_candidate(std::string_view text, std::size_t at) {
   if (before == class_at(text, at)) return false;
   return before != CharacterClass::space ||
          (text[at - 1] == '\n' && !is_space_at(text, static_cast<Index>(at) - 2));
+}
+
+/// Overlapping loads that together cover a word of 1 to 24 bytes.
+std::array<std::uint64_t, 3> word_key(std::string_view word) {
+  const auto cover = [&]<typename Part>(Part) -> std::array<std::uint64_t, 3> {
+    const std::size_t last = word.size() - sizeof(Part);
+    return {load<Part>(word.data()), load<Part>(&word[last / 2]), load<Part>(&word[last])};
+  };
+  if (word.size() >= 8) return cover(std::uint64_t{});
+  return word.size() >= 4 ? cover(std::uint32_t{}) : cover(std::uint8_t{});
 }
 
 }  // namespace
@@ -114,21 +124,21 @@ void Encoder::encode(std::string_view text, std::vector<std::int32_t>& out) {
 }
 
 void Encoder::encode_word(std::string_view word, std::vector<std::int32_t>& out) {
-  decltype(CachedWord::key) key{};
-  if (word.size() >= sizeof key) return merge_word(word, out);
-  std::memcpy(key.data(), word.data(), word.size());
-  key.back() |= static_cast<std::uint64_t>(word.size()) << 56U;
-  const std::uint64_t hash = mix(key[0] + (key[1] + key[2] * kGoldenRatio) * kGoldenRatio);
+  if (word.size() > sizeof CachedWord::key) return merge_word(word, out);
+  const auto [first, middle, last] = word_key(word);
+  const std::uint64_t hash = mix(first + mix(last + middle * kGoldenRatio + word.size()));
   CachedWord& cached = cache_[hash & (cache_.size() - 1)];
-  if (cached.key == key) {
+  if (cached.length == word.size() && cached.key[0] == first && cached.key[1] == middle &&
+      cached.key[2] == last) {
     for (int i = 0; i < cached.count; ++i) out.push_back(cached.tokens[i]);
     return;
   }
   const Index start = std::ssize(out);
   merge_word(word, out);
   if (std::ssize(out) - start > std::ssize(cached.tokens)) return;
-  cached.key = key;
-  cached.count = static_cast<std::int32_t>(std::ssize(out) - start);
+  cached.key = {first, middle, last};
+  cached.length = static_cast<std::uint16_t>(word.size());
+  cached.count = static_cast<std::uint16_t>(std::ssize(out) - start);
   std::copy(out.begin() + start, out.end(), cached.tokens.begin());
 }
 

@@ -18,8 +18,9 @@ class Encoder {
 
  private:
   struct alignas(64) CachedWord {
-    std::array<std::uint64_t, 3> key{};  ///< The word, zero-padded; the last byte is its length.
-    std::int32_t count = 0;
+    std::array<std::uint64_t, 3> key{};  ///< With the length, it determines the word.
+    std::uint16_t length = 0;
+    std::uint16_t count = 0;
     std::array<std::int32_t, 9> tokens{};
   };
   struct Symbol {

@@ -85,9 +85,23 @@ std::string pcre2_message(int error) {
   return reinterpret_cast<const char*>(message.data());
 }
 
+/// Llama 3's and Qwen's differ only in what follows.
+constexpr std::string_view kLlama3Start =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)";
+
+/// The end of an optional space and letters at `from`, if ASCII alone settles it; else `from`.
+Index ascii_word_end(std::string_view text, Index from) {
+  const Index letters = from + (text[from] == ' ' ? 1 : 0);
+  Index end = letters;
+  while (end < std::ssize(text) && static_cast<unsigned char>((text[end] | 0x20) - 'a') < 26) ++end;
+  const bool may_go_on = end < std::ssize(text) && (text[end] & 0x80) != 0;
+  return end == letters || may_go_on ? from : end;
+}
+
 }  // namespace
 
-Pattern::Pattern(std::string_view expression) {
+Pattern::Pattern(std::string_view expression)
+    : takes_words_whole_(expression == kGpt2Pattern || expression.starts_with(kLlama3Start)) {
   const std::string translated = translate_expression(expression);
   constexpr auto kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
   int error = 0;
@@ -123,6 +137,9 @@ Matcher::Matcher()
 }
 
 std::optional<Range> Matcher::find(const Pattern& pattern, std::string_view text, Index from) {
+  if (pattern.takes_words_whole_) {
+    if (const Index end = ascii_word_end(text, from); end > from) return Range{from, end};
+  }
   const auto match = pattern.is_machine_code_ ? pcre2_jit_match : pcre2_match;
   const int result = match(pattern.code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
                            text.size(), from, PCRE2_NO_UTF_CHECK, match_.get(), context_.get());

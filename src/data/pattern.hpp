@@ -14,6 +14,9 @@ struct pcre2_real_jit_stack_8;
 
 namespace anygrid {
 
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
 /// A regular expression of tokenizer.json, compiled to match as it does in the `tokenizers`
 /// library.
 class Pattern {
@@ -26,6 +29,8 @@ class Pattern {
   friend class Matcher;
   std::shared_ptr<pcre2_real_code_8> code_;
   bool is_machine_code_ = false;
+  bool takes_words_whole_ =
+      false;  ///< Known to match all of a run of letters, and a space before it.
 };
 
 /// The scratch space that one thread needs to match patterns.
@@ -33,7 +38,7 @@ class Matcher {
  public:
   Matcher();
 
-  /// The first match at or after `from`, in valid UTF-8.
+  /// The first match at or after `from`, which is inside the text, in valid UTF-8.
   std::optional<Range> find(const Pattern& pattern, std::string_view text, Index from);
 
  private:

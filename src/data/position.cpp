@@ -1,6 +1,7 @@
 #include "position.hpp"
 
 #include <charconv>
+#include <cmath>
 #include <limits>
 
 #include "anygrid/core/error.hpp"
@@ -83,6 +84,35 @@ std::size_t DataPosition::choose_member() const {
            b.weight * due - static_cast<double>(b.taken);
   };
   return std::max_element(members.begin(), members.end(), is_less_behind) - members.begin();
+}
+
+void DataPosition::check_continued_by(const DataPosition& stage,
+                                      const std::vector<std::string>& names, Index step) const {
+  std::vector<std::string> changes;
+  const auto compare = [&](std::string_view what, auto before, auto now) {
+    if (before != now) changes.push_back(fmt::format("{} was {}, and is {}", what, before, now));
+  };
+  compare("the data seed", seed, stage.seed);
+  compare("sequence_length", sequence_length, stage.sequence_length);
+  compare("shuffle", shuffle, stage.shuffle);
+  compare("the number of datasets", members.size(), stage.members.size());
+  for (std::size_t i = 0; i < members.size() && members.size() == stage.members.size(); ++i) {
+    const Member& now = stage.members[i];
+    if (members[i].fingerprint != now.fingerprint) {
+      changes.push_back(fmt::format("the dataset {} gives other tokens than before", names[i]));
+    }
+    if (std::abs(members[i].weight - now.weight) > 1e-12) {
+      compare("the share in dataset_weights of " + names[i], members[i].weight, now.weight);
+    }
+  }
+  if (changes.empty()) return;
+  throw InputError(
+      "the data differs from what the checkpoint at step {} was reading: {}. Change it back, add "
+      "an "
+      "entry to data_stages with start_training_step: {}, or start a new run from the weights "
+      "alone "
+      "with model.init_method.path.",
+      step, join(changes, "; "), step + 1);
 }
 
 std::string DataPosition::to_text() const {

@@ -34,6 +34,11 @@ struct DataPosition {
   /// The member that gives the stage's next sample, by nanotron's rule.
   std::size_t choose_member() const;
 
+  /// Throws InputError unless `stage`, whose datasets have these names, reads the same data in the
+  /// same order as this position, which was saved at `step`.
+  void check_continued_by(const DataPosition& stage, const std::vector<std::string>& names,
+                          Index step) const;
+
   std::string to_text() const;
 
   /// Throws RunError if the text is damaged or from a later version.

@@ -64,6 +64,34 @@ class Surveyor {
     return survey;
   }
 
+  /// Nothing if the dataset has a problem, or is text that needs tokenizing.
+  std::optional<std::uint64_t> fingerprint(const DatasetSpec& dataset) {
+    if (dataset.kind == DatasetConfig::Kind::random) return 0;
+    std::optional<DatasetFiles> files = list_dataset(dataset, config_, findings_);
+    if (!files || !dataset.fractions.empty()) return {};
+    for (const std::vector<TextFile>& texts : files->texts) {
+      if (!tokenizer_ || !needs_no_tokenizing(texts, *tokenizer_)) return {};
+      for (const TextFile& file : texts) files->tokens.push_back(bytes_as_tokens(file));
+    }
+    std::optional<std::uint64_t> result;
+    findings_.attempt(
+        [&] { result = make_corpus(dataset, files->tokens, config_).fingerprint_share(0, 1); });
+    return result;
+  }
+
+  void check_restart(const DataStage& stage, const DataPosition& saved, Index step) {
+    DataPosition start = start_of_stage(config_, stage);
+    std::vector<std::string> names;
+    for (const BlendMember& member : blend_of(stage.dataset)) {
+      const std::size_t i = names.size();
+      names.push_back(member.dataset.name());
+      if (i >= saved.members.size()) continue;
+      start.members[i].fingerprint =
+          fingerprint(member.dataset).value_or(saved.members[i].fingerprint);
+    }
+    findings_.attempt([&] { saved.check_continued_by(start, names, step); });
+  }
+
  private:
   /// A file that does not exist, with as many tokens as the text will give.
   TokenFile stand_in_for_text(const DatasetSpec& dataset,
@@ -90,7 +118,8 @@ class Surveyor {
 
 }  // namespace
 
-std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings) {
+std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings,
+                                       std::string_view position, Index step) {
   Surveyor surveyor(config, findings);
   std::vector<DatasetSurvey> surveys;
   for (std::size_t i = 0; i < config.stages.size(); ++i) {
@@ -102,6 +131,7 @@ std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings)
           stage.name, stage.first_step));
       continue;
     }
+    if (step > 0 && steps.end <= step + 1) continue;
     const double samples = static_cast<double>(steps.size()) * config.tokens.global_batch_size;
     for (const auto& [dataset, weight] : blend_of(stage.dataset)) {
       std::optional<DatasetSurvey> survey = surveyor.measure(dataset);
@@ -110,6 +140,9 @@ std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings)
       survey->weight = weight;
       if (survey->samples > 0) survey->epochs = weight * samples / survey->samples;
       surveys.push_back(*survey);
+    }
+    if (!position.empty() && steps.begin <= step) {
+      surveyor.check_restart(stage, DataPosition::from_text(position), step);
     }
   }
   if (config.validation) {

@@ -17,8 +17,6 @@ constexpr Index kMaxTokenId = (1 << 22) - 1;
 constexpr std::size_t kMaxAddedBytes = 1024;
 constexpr std::size_t kMaxStages = 32;
 
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 /// The Digits stage asks Rust, which knows Unicode 17.
 constexpr std::string_view kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 

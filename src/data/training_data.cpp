@@ -1,7 +1,5 @@
 #include "anygrid/data/training_data.hpp"
 
-#include <cmath>
-
 #include "anygrid/core/text.hpp"
 #include "datasets.hpp"
 #include "permutation.hpp"
@@ -16,32 +14,6 @@ struct OpenStage {
   DataPosition start;
   std::vector<OpenDataset> datasets;  ///< One for each of start.members.
 };
-
-/// How the stage in the config differs from the one that was under way; empty if it does not.
-std::vector<std::string> stage_changes(const DataPosition& saved, const OpenStage& stage) {
-  const DataPosition& now = stage.start;
-  std::vector<std::string> changes;
-  const auto compare = [&](std::string_view what, auto before, auto after) {
-    if (before != after)
-      changes.push_back(fmt::format("{} was {}, and is {}", what, before, after));
-  };
-  compare("the data seed", saved.seed, now.seed);
-  compare("sequence_length", saved.sequence_length, now.sequence_length);
-  compare("shuffle", saved.shuffle, now.shuffle);
-  compare("the number of datasets", saved.members.size(), now.members.size());
-  if (saved.members.size() != now.members.size()) return changes;
-  for (std::size_t i = 0; i < now.members.size(); ++i) {
-    const std::string& name = stage.datasets[i].name;
-    if (saved.members[i].fingerprint != now.members[i].fingerprint) {
-      changes.push_back(fmt::format("the dataset {} gives other tokens than before", name));
-    }
-    if (std::abs(saved.members[i].weight - now.members[i].weight) > 1e-12) {
-      compare("the share in dataset_weights of " + name, saved.members[i].weight,
-              now.members[i].weight);
-    }
-  }
-  return changes;
-}
 
 }  // namespace
 
@@ -78,16 +50,12 @@ TrainingData::TrainingData(const Config& config, const Communicator& world, Cons
     const DataStage& stage = config.stages[i];
     const Range steps = steps_of_stage(config, i);
     if (steps.empty() || steps.end <= first_step) continue;
-    DataPosition start{.stage_start = stage.first_step,
-                       .seed = stage.seed,
-                       .sequence_length = config.tokens.sequence_length,
-                       .shuffle = stage.dataset.shuffle};
-    for (const auto& [dataset, weight] : blend_of(stage.dataset)) {
-      uses.push_back(std::find(distinct.begin(), distinct.end(), dataset) - distinct.begin());
-      if (uses.back() == distinct.size()) distinct.push_back(dataset);
-      start.members.push_back({.weight = weight});
+    for (const BlendMember& member : blend_of(stage.dataset)) {
+      uses.push_back(std::find(distinct.begin(), distinct.end(), member.dataset) -
+                     distinct.begin());
+      if (uses.back() == distinct.size()) distinct.push_back(member.dataset);
     }
-    state_->stages.push_back({stage.name, steps, start});
+    state_->stages.push_back({stage.name, steps, start_of_stage(config, stage)});
   }
   const std::vector<OpenDataset> opened = open_datasets(distinct, config, world, console);
   auto use = uses.begin();
@@ -151,15 +119,10 @@ void TrainingData::restore(std::string_view position, Index step, Findings& find
   DataPosition saved = DataPosition::from_text(position);
   const OpenStage* stage = state_->stage_at(step + 1);
   if (stage != nullptr && stage->steps.begin <= step) {
-    const std::vector<std::string> changes = stage_changes(saved, *stage);
-    if (!changes.empty()) {
-      findings.problems.push_back(fmt::format(
-          "the data differs from what the checkpoint at step {} was reading: {}. Change it back, "
-          "add an entry to data_stages with start_training_step: {}, or start a new run from the "
-          "weights alone with model.init_method.path.",
-          step, join(changes, "; "), step + 1));
-      return;
-    }
+    std::vector<std::string> names;
+    names.reserve(stage->datasets.size());
+    for (const OpenDataset& dataset : stage->datasets) names.push_back(dataset.name);
+    if (!findings.attempt([&] { saved.check_continued_by(stage->start, names, step); })) return;
     saved.stage_start = stage->steps.begin;
   } else if (saved.stage_start > step) {
     throw RunError("the checkpoint's data position is damaged: at step {}, its stage began at {}.",

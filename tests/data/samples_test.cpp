@@ -41,6 +41,9 @@ std::string restart_problems(const Config& before, const Config& after) {
   for (int step = 0; step < 3; ++step) first.step(2);
   Reader second(after, 4);
   second.data.restore(first.data.position(), 3, second.findings);
+  Findings surveyed;
+  survey_data(after, surveyed, first.data.position(), 3);
+  BOOST_CHECK(surveyed.problems == second.findings.problems);
   return join(second.findings.problems, "\n");
 }
 

@@ -1,10 +1,10 @@
-#include "anygrid/core/hash.hpp"
 #include "anygrid/core/text.hpp"
 
 #include <boost/test/unit_test.hpp>
 #include <unistd.h>
 
 #include "../../src/data/documents.hpp"
+#include "anygrid/core/hash.hpp"
 #include "anygrid/data/survey.hpp"
 #include "anygrid/data/tokenize.hpp"
 #include "anygrid/data/tokenizer.hpp"

@@ -3,19 +3,17 @@
 import gzip
 import itertools
 import json
-import os
 import random
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from peers import anygrid
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as splitters
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = os.environ.get("ANYGRID", str(ROOT / "build/anygrid"))
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -84,8 +82,7 @@ def assert_same_ids(folder: Path, name: str, tokenizer: Tokenizer, documents: li
     with gzip.open(folder / "in.jsonl.gz", "wt", 1, encoding="utf-8") as lines:
         for number, text in enumerate(documents):
             print(json.dumps({"text": text}, ensure_ascii=number % 2 == 0), file=lines)
-    command = [PROGRAM, "tokenize", "in.jsonl.gz", "--tokenizer", name, "--out", "tokens"]
-    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    anygrid("tokenize", folder / "in.jsonl.gz", "--tokenizer", name, "--out", folder / "tokens")
     (path,) = (folder / "tokens").glob("*.ds")
     tokens = np.fromfile(path, "<u2").tolist()
     ends = [0, *np.fromfile(f"{path}.index", "<u8").tolist()]

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "anygrid/config/config.hpp"
@@ -19,6 +20,10 @@ struct DatasetSurvey {
 
 /// Sizes the datasets of every stage quickly, on one process, writing nothing. Lists every problem
 /// of the training and validation data, and leaves out the datasets that have one.
-std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings);
+///
+/// Given the position saved at `step`, it passes over finished stages and checks the one under way
+/// as TrainingData::restore does, except for the contents of text that needs tokenizing.
+std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings,
+                                       std::string_view position = {}, Index step = 0);
 
 }  // namespace anygrid
