@@ -95,6 +95,7 @@ void Mover::move_stripe(const Task& task, const Stripe& stripe) {
   const Tensor band = view_of(band_).elements({0, stripe.band.size() * cols});
   const std::vector<Message> parts = packed(stripe.parts, parts_);
   std::vector<Message> held;
+  held.reserve(stripe.held.size());
   for (const Segment& segment : stripe.held)
     held.push_back({segment.peer, task.held.part(segment.flat)});
   const std::vector<Message> host = device_ == nullptr ? held : packed(stripe.held, staged_);
