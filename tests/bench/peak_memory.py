@@ -1,4 +1,4 @@
-"""peak_memory.py FILE COMMAND...: runs the command, and appends its peak resident KiB to the file."""
+"""peak_memory.py FILE COMMAND...: appends the command's peak resident KiB to the file."""
 
 import os
 import sys

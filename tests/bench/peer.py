@@ -1,4 +1,4 @@
-"""One rank of PyTorch's side of the benchmark. It takes a request and prints figures, both as JSON."""
+"""One rank of PyTorch's side. It takes a request and prints figures, both as JSON."""
 
 import json
 import os

@@ -49,10 +49,8 @@ class Ratio:
 
 def ratios(part: str, rounds: Rounds) -> list[Ratio]:
     def over(above: str, below: str, figure: str, scale: float = 1) -> list[float]:
-        return [
-            scale * a / b
-            for a, b in zip(series(rounds, above, figure), series(rounds, below, figure))
-        ]
+        pairs = zip(rounds[above], rounds[below], strict=True)
+        return [scale * a[figure] / b[figure] for a, b in pairs]
 
     if part in MODELS:
         ours, theirs = fastest(rounds, "anygrid"), fastest(rounds, "PyTorch")
@@ -148,7 +146,7 @@ def plot(results: dict[str, Rounds]) -> str:
         shapes += [
             label(left - 10, y + 5, bar.name, "end"),
             f'<path d="M{left} {y}H{x(middle)}" stroke="#7fb0d8" stroke-width="20"/>',
-            f'<path d="M{x(min(bar.values))} {y}H{x(max(bar.values))}" stroke="#123" stroke-width="2"/>',
+            f'<path d="M{x(min(bar.values))} {y}H{x(max(bar.values))}" stroke="#123"/>',
             f'<path d="M{x(bar.target)} {y - 13}v26" stroke="#c22" stroke-width="2"/>',
             label(x(max(*bar.values, bar.target)) + 8, y + 5, f"{middle:.2f}", "start"),
         ]

@@ -1,7 +1,5 @@
 #include "threads.hpp"
 
-#include <omp.h>
-
 #include <ctime>
 
 namespace anygrid::cpu {
@@ -57,14 +55,15 @@ void run_tasks(const Team& team, Index count, Index work, TaskFunction call, con
     return;
   }
   double busy = 0;
+  Index next = 0;
   // Always the whole team: OpenMP ends and restarts threads when a team's size changes.
-#pragma omp parallel num_threads(team.threads) reduction(+ : busy)
-  {
+#pragma omp parallel for num_threads(team.threads) schedule(static) reduction(+ : busy)
+  for (int thread = 0; thread < team.threads; ++thread) {
     const FlushSubnormals flush;
     const double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-#pragma omp for schedule(dynamic) nowait
-    for (Index index = 0; index < count; ++index)
-      call(task, index, team.own.row<float>(omp_get_thread_num()));
+    const auto take = [&] { return __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED); };
+    for (Index index = take(); index < count; index = take())
+      call(task, index, team.own.row<float>(thread));
     busy += seconds_on(CLOCK_THREAD_CPUTIME_ID) - start;
   }
   team.throttle.record(began, seconds_on(CLOCK_MONOTONIC), busy);
