@@ -97,8 +97,9 @@ BOOST_AUTO_TEST_CASE(a_message_may_exceed_two_gibibytes) {
     const int file = memfd_create("block", 0);
     BOOST_REQUIRE(all != MAP_FAILED && ftruncate(file, kBlock) == 0);
     for (Index at = 0; at < kBytes - kBlock; at += kBlock) {
-      mmap(tensor.data + at, kBlock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
-           file, 0);
+      void* block = mmap(tensor.data + at, kBlock, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0);
+      BOOST_REQUIRE(block != MAP_FAILED);
     }
     close(file);
     return tensor;
@@ -189,6 +190,7 @@ BOOST_AUTO_TEST_CASE(waiting_leaves_the_core_to_others_and_is_counted) {
   const Communicator& world = test::world();
   const auto group = group_of(world);
   std::vector<float> values(100, 1);
+  world.barrier();
   const double before = process_seconds();
   if (world.rank() == 0) usleep(500000);
   group->all_reduce(view_of(values)).wait();
@@ -196,7 +198,8 @@ BOOST_AUTO_TEST_CASE(waiting_leaves_the_core_to_others_and_is_counted) {
   world.barrier();
   // Five ranks that spun for this second would use at least one whole core.
   BOOST_TEST(world.reduced(process_seconds() - before, Reduce::sum) < 0.12 * world.size());
-  BOOST_TEST((group->take_wait_seconds() > 0.1 || world.rank() == 0));
+  const double waited = world.reduced(group->take_wait_seconds(), Reduce::max);
+  BOOST_TEST((waited > 0.1 || world.size() == 1));
   BOOST_TEST(group->take_wait_seconds() == 0);
 }
 
