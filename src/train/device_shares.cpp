@@ -1,7 +1,6 @@
 #include "device_shares.hpp"
 
 #include <fmt/core.h>
-#include <omp.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -10,6 +9,13 @@
 #include <cmath>
 #include <fstream>
 #include <map>
+
+// From omp.h, which Clang's tools cannot parse in GCC's version.
+extern "C" {
+int omp_get_num_places() noexcept;
+int omp_get_place_num_procs(int place) noexcept;
+void omp_get_place_proc_ids(int place, int* cpus) noexcept;
+}
 
 namespace anygrid {
 namespace {
