@@ -3,14 +3,14 @@
 # named as arguments. On other systems it says what is needed.
 set -euo pipefail
 
-packages=(g++ make pkg-config procps openmpi-bin libopenmpi-dev libhdf5-openmpi-dev libeigen3-dev
+packages=(g++ make pkg-config procps openmpi-bin libopenmpi-dev libhdf5-openmpi-dev
   libboost-test-dev libboost-context-dev libyaml-cpp-dev libcli11-dev libfmt-dev nlohmann-json3-dev
   libpcre2-dev libutf8proc-dev zlib1g-dev libzstd-dev "$@")
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
   cat <<'TEXT'
 This is not Debian or Ubuntu, so nothing is installed. Load as modules, or install:
-  a C++20 compiler with OpenMP (GCC 12 or later), pkg-config, Open MPI, parallel HDF5, Eigen,
+  a C++20 compiler with OpenMP (GCC 12 or later), pkg-config, Open MPI, parallel HDF5,
   yaml-cpp, CLI11, fmt, nlohmann-json, PCRE2, utf8proc, zlib and zstd;
   for the tests, Boost.Test and Boost.Context; for GPUs, CUDA and NCCL.
 docs/install.md shows how to point make at them.

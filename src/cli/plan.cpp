@@ -61,7 +61,8 @@ void fill_report(PlanReport& report, const PlanArguments& arguments, const Commu
   const bool can_start = findings.problems.size() == problems_before;
   if (can_start) report.start = start.description;
   const Config& config = report.config.emplace(can_start ? start.config : parsed.config);
-  report.datasets = survey_data(config, findings);
+  report.datasets =
+      survey_data(config, findings, start.header.data_position, start.header.progress.step);
 
   const Device device = planned_device(arguments.job.device, config, report.device);
   if (const std::optional<GridShape> grid =

@@ -57,6 +57,7 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
   const Index hidden = model.hidden;
   const Index d = model.head_dim;
   const Index group = model.heads / model.kv_heads * d;  // The queries of one KV head.
+  const Index run = mlp_granule(model);
   const Parameter q =
       column_parallel(name("self_attn.q_proj"), Role::q, model.heads * d, hidden, group);
   const Parameter k =
@@ -66,11 +67,11 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
   const Parameter o =
       row_parallel(name("self_attn.o_proj"), Role::o, hidden, model.heads * d, group);
   const Parameter gate =
-      column_parallel(name("mlp.gate_proj"), Role::gate, model.intermediate, hidden);
+      column_parallel(name("mlp.gate_proj"), Role::gate, model.intermediate, hidden, run);
   const Parameter up =
-      fused(column_parallel(name("mlp.up_proj"), Role::up, model.intermediate, hidden));
+      fused(column_parallel(name("mlp.up_proj"), Role::up, model.intermediate, hidden, run));
   const Parameter down =
-      row_parallel(name("mlp.down_proj"), Role::down, hidden, model.intermediate);
+      row_parallel(name("mlp.down_proj"), Role::down, hidden, model.intermediate, run);
 
   std::vector<Parameter> list;
   const auto add = [&](bool present, std::initializer_list<Parameter> parameters) {
@@ -90,6 +91,10 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
 }
 
 }  // namespace
+
+Index mlp_granule(const ModelConfig& model) {
+  return model.intermediate % 8 == 0 && model.intermediate / 8 >= model.kv_heads ? 8 : 1;
+}
 
 ParameterTable::ParameterTable(const ModelConfig& model) {
   const auto add_unit = [this](const std::vector<Parameter>& unit) {

@@ -76,6 +76,7 @@ void introduce(const RunPlan& plan, const Machine& machine, const Start& start,
   console.say(fmt::format("anygrid {}", kVersion));
   summarise(plan, forecast_memory(plan, machine.device.threads), console);
   say_item(console, "device", machine.device.explanation);
+  say_item(console, "hardware", machine.backend().description());
   say_item(console, "start", start.description);
   say_item(console, "output", plan.config().checkpoints.path);
   say_item(console, "time limit", watcher.describe_time_limit());

@@ -99,6 +99,14 @@ BOOST_AUTO_TEST_CASE(stages_are_balanced_with_the_head_and_never_empty) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(uneven_mlp_slices_stay_multiples_of_eight) {
+  const Layout layout(llama_8b(), {3, 1, 1}, 3);
+  for (int tp_rank = 0; tp_rank < 3; ++tp_rank) {
+    const Piece down = layout.unit(ParameterTable::layer_unit(0), tp_rank).blocks.back();
+    BOOST_TEST(down.box.cols.size() == (tp_rank == 0 ? 4784 : 4776));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(tensor_parallel_ranks_are_adjacent) {
   const GridShape grid{3, 2, 4};
   BOOST_TEST((grid.point_of(4) == GridPoint{1, 1, 0}));

@@ -48,12 +48,15 @@ struct Parameter {
   Index cols = 0;  ///< 1 for a vector.
   bool is_vector = false;
   Cut cut = Cut::none;
-  Index granule = 1;   ///< Rows or columns that stay in one slice: a group of heads, or 1.
+  Index granule = 1;   ///< Rows or columns that stay in one slice, such as a group of heads.
   bool fused = false;  ///< In memory it continues the rows of the previous parameter.
   Init init = Init::normal;
 
   Index size() const { return rows * cols; }
 };
+
+/// The MLP's width is cut in runs of this many: 8 where it can be, as GPU products want.
+Index mlp_granule(const ModelConfig& model);
 
 /// Every parameter of a model, once; a tied head is the embedding.
 class ParameterTable {

@@ -30,7 +30,10 @@ struct ModelSetup {
   Index own_rows() const { return own_tokens(tokens).size(); }
   Index kv_heads(Index slice) const { return share(model().kv_heads, slice).size(); }
   Index heads(Index slice) const { return kv_heads(slice) * (model().heads / model().kv_heads); }
-  Index intermediate(Index slice) const { return share(model().intermediate, slice).size(); }
+  Index intermediate(Index slice) const {
+    const Index run = mlp_granule(model());
+    return share(model().intermediate / run, slice).size() * run;
+  }
   Range vocabulary(Index slice) const { return share(model().vocabulary, slice); }
 
   /// A rank's first slice is its widest.
