@@ -57,7 +57,8 @@ std::string to_yaml(const Config& config) {
   return config::block_yaml(config::write_config(config));
 }
 
-std::string to_yaml(const ModelConfig& model, const std::string& tokenizer) {
+std::string to_yaml(const ModelConfig& model, const std::string& other_tokenizer) {
+  const std::string& tokenizer = other_tokenizer.empty() ? model.tokenizer : other_tokenizer;
   config::Node tree;
   tree.put_path("model.model_config", config::write_model(model, {}));
   tree.put_path("tokenizer.tokenizer_name_or_path", config::node_of(tokenizer));

@@ -1,5 +1,7 @@
 #include "anygrid/interop/convert.hpp"
 
+#include <unistd.h>
+
 #include "anygrid/checkpoint/model_writer.hpp"
 #include "anygrid/config/load.hpp"
 #include "anygrid/core/bfloat16.hpp"
@@ -13,7 +15,6 @@ namespace anygrid {
 namespace {
 
 using interop::Json;
-using interop::StagedFolder;
 using Shard = std::vector<std::pair<std::string, interop::StoredTensor>>;
 
 /// Streams a model's parameters, and shows how far it has come.
@@ -40,6 +41,32 @@ class Copier {
   Index total_;
   Index done_ = 0;
 };
+
+void create_folders(const std::string& folder) {
+  if (const auto reason = make_folders(folder)) {
+    throw InputError("cannot create the folder {}: {}", folder, *reason);
+  }
+}
+
+/// Returns whether the folder had to be created.
+bool claim_folder(const std::string& folder) {
+  const PathKind kind = path_kind(folder);
+  if (kind != PathKind::missing && kind != PathKind::folder) {
+    throw InputError("{} exists and is not a folder; name a new or empty folder", folder);
+  }
+  create_folders(folder);
+  if (const std::vector<std::string> held = list_folder(folder); !held.empty()) {
+    throw InputError("{} already holds {}; name a new or empty folder", folder, base_name(held[0]));
+  }
+  StagingFolder::remove_abandoned(folder);
+  return kind == PathKind::missing;
+}
+
+void write_file(const StagingFolder& folder, const std::string& name, std::string_view contents) {
+  File file = File::create(folder.path() + "/" + name);
+  file.append(contents);
+  file.sync();
+}
 
 std::vector<Shard> plan_shards(const ParameterTable& table, const ExportOptions& options) {
   std::vector<Shard> shards(1);
@@ -68,7 +95,7 @@ void write_elements(const RawFile& file, Index offset, std::span<const float> va
   file.write(offset, narrow.data(), std::ssize(narrow) * size_of(dtype));
 }
 
-void write_weights(const StoredModel& source, const ModelConfig& held, const StagedFolder& folder,
+void write_weights(const StoredModel& source, const ModelConfig& held, const StagingFolder& folder,
                    const ExportOptions& options, Console& console) {
   std::map<std::string, Index> in_source;
   for (Index i = 0; i < source.table().size(); ++i) in_source[source.table()[i].name] = i;
@@ -82,7 +109,7 @@ void write_weights(const StoredModel& source, const ModelConfig& held, const Sta
     const std::string name =
         shards.size() == 1 ? "model.safetensors"
                            : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
-    const RawFile file(folder.path_of(name), RawFile::Mode::create);
+    const RawFile file(folder.path() + "/" + name, RawFile::Mode::create);
     const std::string header = interop::safetensors_header(shards[i]);
     file.write(0, header.data(), std::ssize(header));
     for (const auto& [parameter, tensor] : shards[i]) {
@@ -98,7 +125,7 @@ void write_weights(const StoredModel& source, const ModelConfig& held, const Sta
     }
     file.sync();
   }
-  if (shards.size() > 1) folder.write("model.safetensors.index.json", index.dump(2) + "\n");
+  if (shards.size() > 1) write_file(folder, "model.safetensors.index.json", index.dump(2) + "\n");
 }
 
 /// `bytes` as byte-level BPE without merges, in which each byte has a printable character.
@@ -139,9 +166,9 @@ void import_model(const StoredModel& source, const std::string& file, Console& c
   if (interop::exists(file)) {
     throw InputError("{} already exists; remove it, or name a new file such as model.h5", file);
   }
-  interop::create_folders(interop::parent_folder(file));
-  const CheckpointHeader header{.config = to_yaml(source.model(), source.model().tokenizer),
-                                .sources = {interop::absolute_path(source.path())},
+  create_folders(parent_folder(file));
+  const CheckpointHeader header{.config = to_yaml(source.model()),
+                                .sources = {absolute_path(source.path())},
                                 .files = source.tokenizer()};
   ModelWriter writer(file, source.table(), header);
   Copier copier(source, console);
@@ -165,13 +192,19 @@ void export_model(const StoredModel& source, const std::string& folder,
   }
   state_tokenizer_class(files);
 
-  StagedFolder staged(folder);
-  write_weights(source, held, staged, options, console);
-  for (const auto& [name, contents] : files) {
-    if (is_companion_file(name)) staged.write(name, contents);
+  const bool is_new = claim_folder(folder);
+  try {
+    StagingFolder staging(folder);
+    write_weights(source, held, staging, options, console);
+    for (const auto& [name, contents] : files) {
+      if (is_companion_file(name)) write_file(staging, name, contents);
+    }
+    write_file(staging, "config.json", interop::hugging_face_config(held, options.dtype));
+    staging.move_files_to(folder);
+  } catch (...) {
+    if (is_new) rmdir(folder.c_str());
+    throw;
   }
-  staged.write("config.json", interop::hugging_face_config(held, options.dtype));
-  staged.publish("config.json");
 
   if (held.family != source.model().family) {
     console.say(fmt::format("The model is written as {}, since transformers' {} cannot hold it.",

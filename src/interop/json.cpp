@@ -3,7 +3,7 @@
 #include <set>
 
 #include "anygrid/core/error.hpp"
-#include "files.hpp"
+#include "anygrid/data/files.hpp"
 
 namespace anygrid::interop {
 namespace {
@@ -74,7 +74,7 @@ Json parse_json_object(const std::string& text, const std::string& name) {
 }
 
 Json read_json_object(const std::string& path) {
-  return parse_json_object(read_whole_file(path, Index{64} << 20), path);
+  return parse_json_object(read_text_file(path, Index{64} << 20), path);
 }
 
 const Json& member(const Json& object, const std::string& key) {

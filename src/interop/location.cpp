@@ -19,7 +19,7 @@ bool is_nanotron_step(const std::string& folder) {
 /// The step that latest.txt names in a folder of nanotron checkpoints.
 std::optional<std::string> latest_nanotron_step(const std::string& folder) {
   if (!is_file(folder + "/latest.txt")) return std::nullopt;
-  std::string step = read_whole_file(folder + "/latest.txt", 4096);
+  std::string step = read_text_file(folder + "/latest.txt", 4096);
   std::erase_if(step, [](char c) { return c < '0' || c > '9'; });
   if (step.empty() || !is_nanotron_step(folder + "/" + step)) return std::nullopt;
   return folder + "/" + step;
@@ -80,20 +80,26 @@ std::string find_tokenizer(const ForeignFolder& folder) {
 NamedFiles tokenizer_files(const std::string& name) {
   constexpr Index kMostBytes = Index{256} << 20;
   if (name.empty() || name == "bytes") return {};
-  const std::string path = interop::local_path(name);
-  const bool is_lone_file = interop::is_file(path);
-  const std::string folder = is_lone_file ? interop::parent_folder(path) : path;
+  // Token files need no tokenizer, so one that is out of reach is merely unknown.
+  std::string path;
+  bool is_lone_file = false;
+  const auto look = [&] {
+    path = interop::local_path(name);
+    is_lone_file = !interop::is_folder(path + "/.");
+  };
+  if (!Findings().attempt(look) || !interop::exists(path)) return {};
+  const std::string folder = is_lone_file ? parent_folder(path) : path;
   NamedFiles files;
   if (is_lone_file) {
-    files["tokenizer.json"] = interop::read_whole_file(path, kMostBytes);
+    files["tokenizer.json"] = read_text_file(path, kMostBytes);
     // Under another name, its neighbours may describe another tokenizer.
-    if (!("/" + path).ends_with("/tokenizer.json")) return files;
+    if (base_name(path) != "tokenizer.json") return files;
   }
   const auto add = [&](std::initializer_list<const char*> names) {
     for (const char* file : names) {
       const std::string whole = folder + "/" + file;
       if (files.contains(file) || !interop::is_file(whole)) continue;
-      files[file] = interop::read_whole_file(whole, kMostBytes);
+      files[file] = read_text_file(whole, kMostBytes);
     }
   };
   add({"tokenizer.json", "tokenizer.model"});

@@ -102,10 +102,7 @@ struct FusedTensor {
 class WeightFiles {
  public:
   explicit WeightFiles(const std::string& folder) : folder_(folder + "/model/") {
-    for (const std::string& path : list_tree(folder + "/model")) {
-      const bool is_hidden = ("/" + path).find("/.") != std::string::npos;
-      if (path.ends_with(".safetensors") && !is_hidden) unread_.insert(path);
-    }
+    add_files(folder + "/model", 0);
   }
 
   /// "a.b.weight" is in a/b/model_weight*.safetensors.
@@ -139,6 +136,17 @@ class WeightFiles {
   }
 
  private:
+  void add_files(const std::string& folder, int depth) {
+    constexpr int kDeepest = 6;  // model/decoder/0/pp_block/attn/qkv_proj
+    for (const std::string& path : list_folder(folder)) {
+      if (path.ends_with(".safetensors")) {
+        unread_.insert(path.substr(folder_.size()));
+      } else if (depth < kDeepest && is_folder(path)) {
+        add_files(path, depth + 1);
+      }
+    }
+  }
+
   std::string folder_;
   std::set<std::string> unread_;
 };

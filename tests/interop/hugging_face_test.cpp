@@ -194,7 +194,7 @@ BOOST_AUTO_TEST_CASE(import_and_a_sharded_export_keep_everything) {
   export_model(*open_model(out / "new/model.h5"), out / "back", {.shard_bytes = 2000}, quiet);
   BOOST_TEST(contains(read_file(out / "back/model.safetensors.index.json"), "model-00002-of-"));
   BOOST_TEST(read_file(out / "back/tokenizer.json") == "{\"kept\": true}");
-  BOOST_TEST(to_yaml(read_model_config(out / "back"), "") == to_yaml(original, ""));
+  BOOST_TEST(to_yaml(read_model_config(out / "back"), "any") == to_yaml(original, "any"));
   check_values(out / "back");
 }
 

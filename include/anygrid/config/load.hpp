@@ -39,8 +39,8 @@ ModelConfig parse_model_config(const ConfigText& file);
 /// The resolved config, as checkpoints store it.
 std::string to_yaml(const Config& config);
 
-/// What an imported model stores: only the architecture and, if not empty, the tokenizer.
-std::string to_yaml(const ModelConfig& model, const std::string& tokenizer);
+/// What an imported model stores: the architecture, and the model's tokenizer or this other one.
+std::string to_yaml(const ModelConfig& model, const std::string& other_tokenizer = "");
 
 /// Reads back either kind of `to_yaml`; after the second, `stages` is empty and `tokens` is zero.
 /// Throws RunError, since a stored config that does not parse is damage.
