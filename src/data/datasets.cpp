@@ -120,6 +120,7 @@ class DatasetOpener {
     };
     if (std::all_of(files.begin(), files.end(), knows_its_documents)) return {};
     std::vector<std::string> ids;
+    ids.reserve(config_.model.eos_tokens.size());
     for (const Index id : config_.model.eos_tokens) ids.push_back(std::to_string(id));
     console_.say(fmt::format("note: {} has no index, so its documents end at eos_token_id [{}]",
                              name, join(ids, ", ")));

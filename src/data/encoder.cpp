@@ -58,7 +58,7 @@ bool is_cut_candidate(std::string_view text, std::size_t at) {
 std::array<std::uint64_t, 3> word_key(std::string_view word) {
   const auto cover = [&]<typename Part>(Part) -> std::array<std::uint64_t, 3> {
     const std::size_t last = word.size() - sizeof(Part);
-    return {load<Part>(word.data()), load<Part>(&word[last / 2]), load<Part>(&word[last])};
+    return {load<Part>(&word.front()), load<Part>(&word[last / 2]), load<Part>(&word[last])};
   };
   if (word.size() >= 8) return cover(std::uint64_t{});
   return word.size() >= 4 ? cover(std::uint32_t{}) : cover(std::uint8_t{});

@@ -33,7 +33,7 @@ std::optional<std::string> main_snapshot(const std::string& repository) {
   if (path_kind(repository + "/refs/main") == PathKind::file) {
     std::string revision = read_text_file(repository + "/refs/main", 4096);
     revision.erase(revision.find_last_not_of(" \r\n") + 1);
-    const std::string folder = snapshots + "/" + revision;
+    std::string folder = snapshots + "/" + revision;
     if (is_hub_word(revision) && path_kind(folder) == PathKind::folder) return folder;
   }
   const std::vector<std::string> all = list_folder(snapshots);

@@ -1,6 +1,6 @@
 #include "shards.hpp"
 
-#include <omp.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -139,18 +139,19 @@ class Shard {
   void advance() {
     std::mutex reading;
     std::size_t filled = 0;
-#pragma omp parallel for schedule(dynamic) num_threads(encoders_.size())
-    for (std::size_t i = 0; i < tasks_.size(); ++i) {
-      Encoder& encoder = encoders_[omp_get_thread_num()];
-      std::unique_lock lock(reading);
-      Task& task = tasks_[filled++];
-      try {
-        source_.fill(task, encoder);
-        lock.unlock();
-        encode_task(task, encoder, job_);
-      } catch (...) {
-        task.failure = std::current_exception();
-        if (lock.owns_lock()) source_.stop();
+#pragma omp parallel for num_threads(encoders_.size())
+    for (Encoder& encoder : encoders_) {
+      for (std::unique_lock lock(reading); filled < tasks_.size();) {
+        Task& task = tasks_[filled++];
+        try {
+          source_.fill(task, encoder);
+          lock.unlock();
+          encode_task(task, encoder, job_);
+        } catch (...) {
+          task.failure = std::current_exception();
+          if (lock.owns_lock()) source_.stop();
+        }
+        if (!lock.owns_lock()) lock.lock();
       }
     }
     for (Task& task : tasks_) write(task);
@@ -189,9 +190,13 @@ class Shard {
 };
 
 int tokenizing_threads(const Communicator& world) {
-  const Index share = sysconf(_SC_NPROCESSORS_ONLN) / world.split_by_node().size();
-  if (environment("OMP_NUM_THREADS")) return omp_get_max_threads();
-  return static_cast<int>(std::clamp<Index>(share, 1, omp_get_max_threads()));
+  Index threads = sysconf(_SC_NPROCESSORS_ONLN) / world.split_by_node().size();
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    threads = std::min<Index>(threads, CPU_COUNT(&allowed));
+  }
+  if (const auto asked = environment("OMP_NUM_THREADS"))
+    threads = std::strtol(asked->c_str(), nullptr, 10);
+  return static_cast<int>(std::clamp<Index>(threads, 1, 256));
 }
 
 std::string progress_text(Index done, Index total, Index tokens, double seconds) {

@@ -89,7 +89,7 @@ class ZstdDecompressor : public Decompressor {
 
 Compression compression_of(std::string_view start) {
   if (start.starts_with("\x1f\x8b")) return Compression::gzip;
-  const auto magic = start.size() < 4 ? 0 : load<std::uint32_t>(start.data());
+  const auto magic = start.size() < 4 ? 0 : load<std::uint32_t>(&start.front());
   const bool skippable = (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
   return magic == ZSTD_MAGICNUMBER || skippable ? Compression::zstd : Compression::none;
 }

@@ -98,6 +98,6 @@ class ScopedVariable {
 /// Checks that a message holds some words, and shows it if not.
 #define CHECK_SAYS(message, words)                                                           \
   do {                                                                                       \
-    const std::string said = (message);                                                      \
+    const std::string& said = (message);                                                     \
     BOOST_CHECK_MESSAGE(test::contains(said, words), "no '" << (words) << "' in: " << said); \
   } while (false)
