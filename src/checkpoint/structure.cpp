@@ -58,8 +58,12 @@ class StructureReader {
   }
 
   void check_version(hid_t file) const {
-    const auto version = static_cast<Index>(integer(file, "format_version", H5T_NATIVE_INT64));
-    if (version == kFormatVersion) return;
+    const char* const name = "format_version";
+    const std::string version =
+        is_one_integer(open_attribute(file, name))
+            ? std::to_string(static_cast<Index>(integer(file, name, H5T_NATIVE_INT64)))
+            : "of an unknown kind";
+    if (version == std::to_string(kFormatVersion)) return;
     throw RunError(
         "{} has format version {}, but anygrid {} knows only version {}; use a newer anygrid",
         file_.path(), version, kVersion, kFormatVersion);
@@ -166,11 +170,15 @@ class StructureReader {
     return hdf5::Handle(H5Aopen(object, name, H5P_DEFAULT));
   }
 
+  static bool is_one_integer(hid_t attribute) {
+    const hdf5::Handle type(H5Aget_type(attribute));
+    return H5Tget_class(type) == H5T_INTEGER && H5Tget_size(type) <= sizeof(std::uint64_t) &&
+           H5Sget_simple_extent_npoints(hdf5::Handle(H5Aget_space(attribute))) == 1;
+  }
+
   std::uint64_t integer(hid_t object, const char* name, hid_t memory_type) const {
     const hdf5::Handle attribute = open_attribute(object, name);
-    const hdf5::Handle type(H5Aget_type(attribute));
-    if (H5Tget_class(type) != H5T_INTEGER || H5Tget_size(type) > sizeof(std::uint64_t) ||
-        H5Sget_simple_extent_npoints(hdf5::Handle(H5Aget_space(attribute))) != 1)
+    if (!is_one_integer(attribute))
       refuse("the attribute {} of {} is not one integer", name, subject_);
     std::uint64_t value = 0;
     hdf5::checked(H5Aread(attribute, memory_type, &value));
@@ -236,7 +244,7 @@ class StructureReader {
   const RawFile& file_;
   Index file_bytes_;
   Index text_bytes_ = 0;
-  std::string subject_ = "it";  ///< What is being read, for messages.
+  std::string subject_ = "the file";  ///< What is being read, for messages.
   FileStructure result_;
 };
 

@@ -209,6 +209,8 @@ BOOST_AUTO_TEST_CASE(a_later_format_or_a_file_out_of_reach_is_not_damage) {
     checked(H5Ldelete(file, "model", H5P_DEFAULT));
   });
   BOOST_TEST(contains(error_of([&] { damage(); }), "format version 2"));
+  edit([](hid_t file) { set_attribute(file, "format_version", 1, 2); });
+  BOOST_TEST(contains(error_of([&] { damage(); }), "format version of an unknown kind"));
   unlink(path.c_str());
   BOOST_TEST(contains(error_of([&] { damage(); }), "No such file"));
   mkfifo(path.c_str(), 0600);
