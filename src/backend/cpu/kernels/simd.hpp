@@ -96,7 +96,7 @@ inline Floats fma(Floats a, Floats b, Floats c) {
 /// `b` if either is not a number.
 inline Floats max(Floats a, Floats b) {
 #if defined(__AVX512F__)
-  return _mm512_max_ps(a, b);
+  return _mm512_maskz_max_ps(0xffff, a, b);  // GCC 12 warns falsely about the form without a mask.
 #elif defined(__AVX__)
   return _mm256_max_ps(a, b);
 #else
