@@ -33,6 +33,9 @@ class Inputs {
     upload();
   }
 
+  /// Of all replicas, in the batch last loaded.
+  Index samples() const { return batch_.samples; }
+
   /// Empty for a round that this replica sits out.
   MicroBatch micro_batch(Index round) const;
 

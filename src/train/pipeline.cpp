@@ -1,5 +1,7 @@
 #include "pipeline.hpp"
 
+#include <algorithm>
+
 namespace anygrid {
 namespace {
 
@@ -44,13 +46,12 @@ PipelineRunner::PipelineRunner(const Layout& layout, const Schedule& schedule,
 }
 
 void PipelineRunner::run(Actions& actions, const Inputs& inputs, bool scores) {
-  // A message is asked for one action early, so that it arrives behind compute. Not so the first
-  // time: a GPU loads each kernel at its first launch, which can wait for a pending receive.
-  const std::size_t lead = actions.has_run ? 1 : 0;
+  announce(actions, inputs.samples());
   const std::vector<Action>& list = actions.list;
   std::size_t expected = 0;
   for (std::size_t at = 0; at < list.size(); ++at) {
-    for (; expected <= at + lead && expected < list.size(); ++expected)
+    // A message is asked for one action early, so that it arrives behind compute.
+    for (; expected <= at + 1 && expected < list.size(); ++expected)
       expect(list[expected], inputs.micro_batch(list[expected].round));
     const Action& action = list[at];
     const MicroBatch batch = inputs.micro_batch(action.round);
@@ -69,7 +70,17 @@ void PipelineRunner::run(Actions& actions, const Inputs& inputs, bool scores) {
   for (Ring& ring : outgoing_) {
     for (Pending& message : ring.messages) message.wait();
   }
-  actions.has_run = true;
+}
+
+/// Another batch size brings other shapes, and so other kernels. All stages see the same sizes.
+void PipelineRunner::announce(Actions& actions, Index samples) {
+  if (grid_.shape().pp == 1) return;
+  const bool is_new = std::ranges::count(actions.sizes_run, samples) == 0;
+  if (is_new) actions.sizes_run.push_back(samples);
+  for (const Direction direction : {Direction::forward, Direction::backward}) {
+    grid_.outgoing(direction).group->expect_new_kernels(is_new);
+    grid_.incoming(direction).group->expect_new_kernels(is_new);
+  }
 }
 
 bool PipelineRunner::receives(const Action& action, const MicroBatch& batch) const {

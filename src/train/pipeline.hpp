@@ -42,10 +42,11 @@ class PipelineRunner {
 
   struct Actions {
     std::vector<Action> list;
-    bool has_run = false;
+    std::vector<Index> sizes_run;  ///< The batch sizes that the list has run with.
   };
 
   void run(Actions& actions, const Inputs& inputs, bool scores);
+  void announce(Actions& actions, Index samples);
   void expect(const Action& action, const MicroBatch& batch);
   void receive(const Action& action, const MicroBatch& batch);
   void send(const Action& action, const MicroBatch& batch);

@@ -14,11 +14,11 @@ namespace {
 
 /// Runs `action` with a GPU for each rank, and then with two for all.
 template <typename Action>
-void over_nccl_and_host_memory(const Action& action) {
+void over_nccl_and_host_memory(const Communicator& ranks, const Action& action) {
   for (const int gpus : {8, 2}) {
     const test::Setting node("STAND_IN_GPUS", std::to_string(gpus));
-    const DeviceChoice device = choose_device("cuda", test::world());
-    BOOST_TEST(device.ranks_share_gpu == (gpus < test::world().size()));
+    const DeviceChoice device = choose_device("cuda", ranks);
+    BOOST_TEST(device.ranks_share_gpu == (gpus < ranks.size()));
     action(device);
   }
 }
@@ -35,9 +35,12 @@ DeviceArray filled_with(Backend& backend, Index count, double value) {
 BOOST_AUTO_TEST_SUITE(gpu_collectives, *boost::unit_test::label("parallel"))
 
 BOOST_AUTO_TEST_CASE(all_pass_the_selftest) {
-  over_nccl_and_host_memory([](const DeviceChoice& device) {
+  // The stand-in's work grows with the square of the group, so this takes three ranks.
+  const Communicator three = test::world().split(test::world().rank() / 3);
+  if (test::world().rank() >= 3) return;
+  over_nccl_and_host_memory(three, [&](const DeviceChoice& device) {
     int rows = 0;
-    check_collectives(device, test::world(), [&](const Outcome& outcome) {
+    check_collectives(device, three, [&](const Outcome& outcome) {
       BOOST_TEST(outcome.failure == "", outcome.name << ": " << outcome.failure);
       ++rows;
     });
@@ -47,7 +50,7 @@ BOOST_AUTO_TEST_CASE(all_pass_the_selftest) {
 
 BOOST_AUTO_TEST_CASE(a_ring_in_which_all_send_first_does_not_block) {
   if (test::world().size() == 1) return;  // One stage has no links.
-  over_nccl_and_host_memory([](const DeviceChoice& device) {
+  over_nccl_and_host_memory(test::world(), [](const DeviceChoice& device) {
     const int stages = test::world().size();
     const Grid grid(test::world(), {.pp = stages}, *device.backend, device.ranks_share_gpu);
     const DeviceArray out = filled_with(*device.backend, 100'000, grid.point().pp);
@@ -76,7 +79,7 @@ BOOST_AUTO_TEST_CASE(a_ring_in_which_all_send_first_does_not_block) {
 }
 
 BOOST_AUTO_TEST_CASE(the_wait_for_a_late_rank_is_counted_once) {
-  over_nccl_and_host_memory([](const DeviceChoice& device) {
+  over_nccl_and_host_memory(test::world(), [](const DeviceChoice& device) {
     const Communicator& world = test::world();
     const Grid grid(world, {.dp = world.size()}, *device.backend, device.ranks_share_gpu);
     DeviceArray values = filled_with(*device.backend, 10, 1);

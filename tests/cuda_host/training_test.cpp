@@ -105,6 +105,10 @@ BOOST_AUTO_TEST_CASE(loading_kernels_cannot_deadlock_a_pipeline) {
     job.train({.pp = 3}, kOnGpu);
     BOOST_TEST(job.saved_steps() == std::vector<long>{1});
   }
+  const Job job({"m.num_hidden_layers=4", "parallelism.pp_virtual_stages=2", "tokens.train_steps=1",
+                 "general.stall_timeout_seconds=20"});
+  job.train({.dp = 2, .pp = 2, .zero = 3}, kOnGpu);
+  BOOST_TEST(job.saved_steps() == std::vector<long>{1});
 }
 
 BOOST_AUTO_TEST_CASE(exact_mode_gives_the_same_bits_on_two_grids) {
@@ -143,7 +147,7 @@ BOOST_AUTO_TEST_CASE(updates_too_small_for_bf16_survive_restarts) {
   BOOST_TEST(same_bits(restarted.checkpoint(4), unbroken.checkpoint(4)));
   // The master weights do move, the norms' too, which start at 1 where bf16 is coarsest.
   const Outcome moved = run({"diff", restarted.checkpoint(3), restarted.checkpoint(4)}, 1);
-  BOOST_TEST(contains(moved.out, "/model/model.norm.weight"));
+  BOOST_TEST(contains(moved.out, "\nmodel/model.norm.weight: "));
 }
 
 // With one batch over and over and no update, leftover gradients or a stray scale show in the norm.

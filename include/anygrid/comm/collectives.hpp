@@ -60,6 +60,11 @@ class Collectives {
   /// two ranks match in order. Empty ones are skipped. The lists need not outlive the call.
   virtual Pending exchange(std::span<const Message> sends, std::span<const Message> receives) = 0;
 
+  /// A GPU loads a kernel at its first launch, which waits for every message in flight on that GPU,
+  /// while the peer may be waiting likewise. With `expected`, a pair's messages go through the host
+  /// instead. Both ranks say the same, with no message in flight.
+  virtual void expect_new_kernels(bool /*expected*/) {}
+
   /// How long compute stood still for this group since the last call. Call it while the back end
   /// is idle.
   virtual double take_wait_seconds() = 0;

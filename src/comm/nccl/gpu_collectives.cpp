@@ -13,9 +13,10 @@ namespace {
 /// Does on this GPU all that needs no other rank, and hands the rest to a transport.
 class GpuCollectives final : public Collectives {
  public:
-  /// A group of one rank has no transport.
-  GpuCollectives(Backend& backend, std::unique_ptr<Collectives> transport)
-      : backend_(backend), transport_(std::move(transport)) {}
+  /// A group of one rank has no transport. Only a pair on NCCL has a detour, through the host.
+  explicit GpuCollectives(Backend& backend, std::unique_ptr<Collectives> transport = nullptr,
+                          std::unique_ptr<Collectives> detour = nullptr)
+      : backend_(backend), transport_(std::move(transport)), detour_(std::move(detour)) {}
 
   int rank() const override { return transport_ ? transport_->rank() : 0; }
   int size() const override { return transport_ ? transport_->size() : 1; }
@@ -39,7 +40,8 @@ class GpuCollectives final : public Collectives {
     sort_out(sends, sends_, own_sends_);
     sort_out(receives, receives_, own_receives_);
     const bool is_local = sends_.empty() && receives_.empty();
-    const Pending pending = is_local ? Pending() : transport_->exchange(sends_, receives_);
+    Collectives* way = takes_detour_ ? detour_.get() : transport_.get();
+    const Pending pending = is_local ? Pending() : way->exchange(sends_, receives_);
     while (!own_sends_.empty() && !own_receives_.empty()) {
       backend_.copy(own_receives_.front(), own_sends_.front());
       own_sends_.pop_front();
@@ -48,10 +50,15 @@ class GpuCollectives final : public Collectives {
     return pending;
   }
 
-  double take_wait_seconds() override { return transport_ ? transport_->take_wait_seconds() : 0; }
+  void expect_new_kernels(bool expected) override { takes_detour_ = expected && detour_; }
+
+  double take_wait_seconds() override {
+    return (transport_ ? transport_->take_wait_seconds() : 0) +
+           (detour_ ? detour_->take_wait_seconds() : 0);
+  }
 
  private:
-  // Every Pending is the transport's.
+  // Every Pending is a transport's.
   void wait(std::uint64_t /*ticket*/) override {}
 
   /// The elements that the parts cover, as a vector.
@@ -80,6 +87,8 @@ class GpuCollectives final : public Collectives {
 
   Backend& backend_;
   std::unique_ptr<Collectives> transport_;
+  std::unique_ptr<Collectives> detour_;
+  bool takes_detour_ = false;
   std::vector<Message> sends_;
   std::vector<Message> receives_;
   std::deque<Tensor> own_sends_;  ///< Messages to this rank that are not yet matched.
@@ -102,22 +111,20 @@ bool all_have_nccl(const Communicator& ranks) {
   return true;
 }
 
-std::unique_ptr<Collectives> make_transport(Communicator ranks, std::string name,
-                                            cudaStream_t compute, bool ranks_share_gpu) {
-  if (ranks.size() == 1) return nullptr;
-  if (ranks_share_gpu || !all_have_nccl(ranks)) {
-    return cuda::make_staged_collectives(std::move(ranks), std::move(name), compute);
-  }
-  return cuda::make_nccl_collectives(ranks.duplicate(std::move(name)), compute);
-}
-
 }  // namespace
 
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
                                                   Backend& backend, bool ranks_share_gpu) {
+  if (ranks.size() == 1) return std::make_unique<GpuCollectives>(backend);
   auto* const compute = static_cast<cudaStream_t>(backend.stream().handle);
-  return std::make_unique<GpuCollectives>(
-      backend, make_transport(std::move(ranks), std::move(name), compute, ranks_share_gpu));
+  std::unique_ptr<Collectives> nccl;
+  if (!ranks_share_gpu && all_have_nccl(ranks)) {
+    nccl = cuda::make_nccl_collectives(ranks.duplicate(name), compute);
+    if (ranks.size() > 2) return std::make_unique<GpuCollectives>(backend, std::move(nccl));
+  }
+  auto staged = cuda::make_staged_collectives(std::move(ranks), std::move(name), compute);
+  if (!nccl) return std::make_unique<GpuCollectives>(backend, std::move(staged));
+  return std::make_unique<GpuCollectives>(backend, std::move(nccl), std::move(staged));
 }
 
 }  // namespace anygrid
