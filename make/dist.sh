@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# dist.sh TARBALL: packs the sources, under a folder named like the tarball.
+set -euo pipefail
+
+sources() {
+  if [[ -e .git ]] && command -v git >/dev/null; then
+    git ls-files -z
+  else
+    find . \( -path './build*' -o -path ./runs -o -name .git -o -name __pycache__ -o -name '.*cache' \) \
+      -prune -o ! -type d -printf '%P\0' | LC_ALL=C sort -z
+  fi
+}
+
+trap 'rm -f "$1.partial"' EXIT
+sources | tar --create --gzip --file "$1.partial" --owner=0 --group=0 --numeric-owner \
+  --transform "s,^,$(basename "$1" .tar.gz)/,S" --null --files-from -
+mv "$1.partial" "$1"
+echo "wrote $1"

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# install.sh PROGRAM: installs under $ANYGRID_DESTDIR$ANYGRID_PREFIX. Examples and job scripts are
+# pointed at the prefix, so that they work from any folder.
+set -euo pipefail
+umask 022
+
+prefix=$ANYGRID_PREFIX
+case $prefix in
+  \~ | \~/*) prefix=$HOME${prefix#\~} ;;
+  /* | '') ;;
+  *) prefix=$PWD/$prefix ;;
+esac
+prefix=${prefix%/}
+root=$ANYGRID_DESTDIR$prefix
+share=$root/share/anygrid
+if ! mkdir -p "$root/bin" "$share"/{docs,input,jobscripts} || [[ ! -w $root/bin || ! -w $share ]]; then
+  echo "cannot install in $root. Choose a folder of your own, as in: make install PREFIX=~/.local" >&2
+  exit 1
+fi
+
+# Copies standard input, with paths in the checkout replaced by installed ones.
+relocate() {
+  local line quote=\' docs=$prefix/share/anygrid/docs
+  while IFS= read -r line; do
+    line=${line/ From the project\'s folder:/ From any folder:}
+    if [[ $line == "PATH=\$PATH:"* ]]; then
+      printf -v line "PATH=%q:\$PATH" "$prefix/bin"
+    elif [[ $line =~ ^(\ *hf_dataset_or_datasets:\ )docs(\ .*)?$ ]]; then
+      line="${BASH_REMATCH[1]}'${docs//$quote/$quote$quote}'${BASH_REMATCH[2]}"
+    elif [[ $line =~ ^(#.*\ )((input|jobscripts)/.*) ]]; then
+      printf -v line '%s%q/%s' "${BASH_REMATCH[1]}" "$prefix/share/anygrid" "${BASH_REMATCH[2]}"
+    elif [[ $line == "#"*" a checkout that has not been installed." ]]; then
+      line=${line/a checkout that has not been installed/this installation}
+    fi
+    printf '%s\n' "$line"
+  done
+}
+
+install -m 755 "$1" jobscripts/anygrid-requeue "$root/bin"
+install -m 644 README.md "$share"
+cp -R docs/. "$share/docs"
+chmod -R a+rX "$share/docs"
+for file in input/* jobscripts/*; do
+  relocate <"$file" >"$share/$file"
+  if [[ -x $file ]]; then chmod 755 "$share/$file"; fi
+done
+echo "installed $root/bin/anygrid, and examples, job scripts and docs in $share"
