@@ -48,6 +48,21 @@ std::string generated_text() {
   return text;
 }
 
+/// This process's environment, without what MPI_Init has added: mpirun fails if it sees that.
+std::vector<char*> child_environment() {
+  const std::string at_start = '\0' + read_file("/proc/self/environ");
+  std::vector<char*> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    const bool is_of_mpi =
+        text.starts_with("OMPI_") || text.starts_with("ORTE_") || text.starts_with("PMIX_");
+    if (!is_of_mpi || at_start.find('\0' + text + '\0') != std::string::npos)
+      kept.push_back(*entry);
+  }
+  kept.push_back(nullptr);
+  return kept;
+}
+
 Outcome expect_status(const Words& command, int status) {
   Outcome outcome = Process(command).wait();
   if (outcome.status == status) return outcome;
@@ -68,7 +83,8 @@ Process::Process(const Words& command) {
                                    O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, (scratch_ / "err").c_str(),
                                    O_WRONLY | O_CREAT, 0600);
-  const int failure = posix_spawnp(&id_, words[0], &files, nullptr, words.data(), environ);
+  const int failure =
+      posix_spawnp(&id_, words[0], &files, nullptr, words.data(), child_environment().data());
   posix_spawn_file_actions_destroy(&files);
   if (failure != 0) throw std::runtime_error("cannot start " + command[0]);
 }
