@@ -3,6 +3,9 @@
 namespace anygrid::cpu {
 namespace {
 
+/// How far ahead a packed panel is fetched from the level-2 cache.
+constexpr Index kAhead = 8 * kPanel;
+
 [[gnu::noinline]] void write_ragged(const Tile& tile, Index rows, Index first, const float* sums) {
   for (Index row = 0; row < rows; ++row, sums += kPanel) {
     float* out = tile.out + row * tile.out_stride + first;
@@ -32,8 +35,9 @@ template <Index Rows>
     }
     const float* a = tile.a.data;
     const float* b = panel;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (Index left = tile.depth; left > 0; --left) {
+      for (Index col = 0; col < kPanel; col += kLineFloats) __builtin_prefetch(b + kAhead + col);
       for_sums([&](Index row, Index col, Floats& sum) {
         sum = fma(splat(a[row * row_step]), load(b + col), sum);
       });
