@@ -15,6 +15,7 @@
 #include "anygrid/checkpoint/raw_file.hpp"
 #include "anygrid/comm/communicator.hpp"
 #include "anygrid/core/stopwatch.hpp"
+#include "anygrid/core/text.hpp"
 #include "files.hpp"
 
 namespace anygrid {
@@ -83,6 +84,10 @@ std::string lock_holder(int descriptor) {
   return fmt::format("another job ({})", holder.data());
 }
 
+InputError no_folder(const std::string& path) {
+  return InputError("checkpoints.checkpoints_path: {} is not a folder; choose another", path);
+}
+
 void remove_temporaries(const std::string& folder) {
   for (const std::string& name : names_in(folder)) {
     const std::string_view meant = final_name(name);
@@ -115,6 +120,10 @@ std::vector<std::string> list_damaged(const std::string& folder) {
 }
 
 std::string resolve_checkpoint(const std::string& path) {
+  if (path.starts_with("s3://")) {
+    throw InputError("{} is not read from S3; copy it with `aws s3 sync {} FOLDER`, and name that",
+                     path, shell_quote(path));
+  }
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (is_absent(error))
@@ -178,12 +187,27 @@ std::string set_aside(const std::string& path) {
   return target;
 }
 
+void check_writable(const std::string& folder, Findings& findings) {
+  std::error_code error;
+  fs::path nearest = fs::absolute(folder, error);
+  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, error)))
+    nearest = nearest.parent_path();
+  if (!fs::is_directory(nearest, error)) {
+    findings.problems.emplace_back(no_folder(nearest.string()).what());
+  } else if (access(nearest.c_str(), W_OK | X_OK) != 0) {
+    findings.warnings.push_back(
+        fmt::format("checkpoints.checkpoints_path: {} cannot be written from here; the job fails "
+                    "unless its nodes can",
+                    nearest.string()));
+  }
+}
+
 FolderLock::FolderLock(const std::string& folder, Findings& findings, double patience_seconds)
     : path_(inside(folder, ".lock")) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error == std::errc::not_a_directory || error == std::errc::file_exists)
-    throw InputError("checkpoints.checkpoints_path: {} is not a folder; choose another", folder);
+    throw no_folder(folder);
   if (error) throw_file_error("create the folder", folder, error.value());
 
   for (const Stopwatch waiting;; usleep(100'000)) {

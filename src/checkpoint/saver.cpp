@@ -18,15 +18,15 @@ void expect_fit_to_save(const std::vector<Dataset>& datasets, const std::vector<
   for (std::size_t i = 0; i < datasets.size(); ++i) {
     if (tallies[i].not_finite == 0) continue;
     throw RunError(
-        "{} of the values in {} are not finite, so the run has diverged; continue from "
-        "an earlier checkpoint, perhaps with a lower learning rate",
+        "{} of the values in {} are not finite, so the run has diverged; continue from an earlier "
+        "checkpoint, perhaps with a lower learning rate",
         format_count(static_cast<Index>(tallies[i].not_finite)), datasets[i].path());
   }
   for (std::size_t i = 0; i < datasets.size(); ++i) {
     if (tallies[i].copies_agree(datasets[i])) continue;
     throw RunError(
-        "the ranks' copies of {} differ, which points to faulty hardware or a bug; "
-        "start the job again to continue from the last checkpoint",
+        "the ranks' copies of {} differ, which points to faulty hardware or a bug; start the job "
+        "again to continue from the last checkpoint",
         datasets[i].path());
   }
 }

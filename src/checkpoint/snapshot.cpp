@@ -26,8 +26,8 @@ Snapshot::Snapshot(const Layout& layout, GridPoint point, const RankState& live)
   const Index size = bytes(layout, point);
   if (!memory_) {
     throw RunError(
-        "cannot allocate {} for the snapshot of a background save; set "
-        "checkpoints.async_save to false, or use more ranks",
+        "cannot allocate {} for the snapshot of a background save; set checkpoints.async_save to "
+        "false, or use more ranks",
         format_bytes(size));
   }
   std::byte* next = memory_.get();

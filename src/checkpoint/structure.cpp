@@ -1,6 +1,9 @@
 #include "structure.hpp"
 
+#include <unistd.h>
+
 #include <array>
+#include <cerrno>
 #include <limits>
 
 #include "anygrid/core/hash.hpp"
@@ -46,6 +49,8 @@ class StructureReader {
     } catch (const hdf5::Failure& failure) {
       if (failure.system_error() != 0)
         throw_file_error("read", file_.path(), failure.system_error());
+      // HDF5 gives no errno if the file goes out of reach while it opens it.
+      if (access(file_.path().c_str(), R_OK) != 0) throw_file_error("read", file_.path(), errno);
       refuse("HDF5 cannot read {} ({})", subject_, failure.what());
     }
     return std::move(result_);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cstdio>
 #include <memory>
 
 #include "anygrid/comm/communicator.hpp"
@@ -37,18 +38,26 @@ CLI::Validator whole_number(Index least, Index most = Index{1} << 53) {
 CLI::Validator rank_count() {
   return whole_number(1, kMostRanks);
 }
+
 CLI::Validator one_of(const std::vector<std::string>& words) {
   return CLI::IsMember(words, CLI::ignore_case);
 }
 
-CLI::Validator number_up_to(double most) {
-  return {[most](const std::string& text) {
-            const double value = std::strtod(text.c_str(), nullptr);
-            return value >= 0 && value <= most
+/// `wanted` says in words what `is_allowed` accepts.
+CLI::Validator number(bool (*is_allowed)(double), const char* wanted) {
+  return {[=](const std::string& text) {
+            char* end = nullptr;
+            const double value = std::strtod(text.c_str(), &end);
+            return *end == '\0' && is_allowed(value)
                        ? ""
-                       : fmt::format("{} is not a number from 0 to {}", text, most);
+                       : fmt::format("{} is not a number {}", text, wanted);
           },
           ""};
+}
+
+/// An unset shell variable must not pass for an option that was left out.
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return text.empty() ? "the value is empty" : ""; }, ""};
 }
 
 /// A number of bytes, such as 80GB or 1.5GiB.
@@ -155,14 +164,14 @@ void describe(CLI::App& app, GenerateArguments& generate) {
   app.add_option("CKPT", generate.checkpoint, kCheckpointHelp)->required();
   app.add_option("--prompt", generate.prompt, "The text to continue")->required();
   app.add_option("--max-tokens", generate.max_tokens, "Stop after this many tokens")
-      ->transform(whole_number(0))
+      ->transform(whole_number(0, 1'000'000))
       ->capture_default_str();
   app.add_option("--temperature", generate.temperature, "0 always takes the likeliest token")
-      ->check(number_up_to(1e6))
+      ->check(number([](double value) { return value >= 0 && value <= 1e6; }, "from 0 to 1000000"))
       ->capture_default_str();
   app.add_option("--top-p", generate.top_p,
                  "Sample from the likeliest tokens that hold this much probability")
-      ->check(number_up_to(1))
+      ->check(number([](double value) { return value > 0 && value <= 1; }, "above 0 and up to 1"))
       ->capture_default_str();
   app.add_option("--seed", generate.seed, "For sampling")
       ->transform(whole_number(0))
@@ -184,6 +193,10 @@ CLI::App* add_command(CLI::App& app, Command& chosen, const char* name,
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand(name, purpose);
   describe(*command, *arguments);
+  for (CLI::Option* option : command->get_options()) {
+    if (option->get_expected_min() > 0 && !option->check_lname("prompt"))
+      option->check(not_empty());
+  }
   command->callback([&chosen, arguments, run] {
     chosen = [arguments, run](Session& session) { return run(*arguments, session); };
   });
@@ -195,6 +208,15 @@ Command printing(std::string text) {
   return [text = std::move(text)](Session& session) {
     session.console.say(text);
     return ExitStatus::done;
+  };
+}
+
+/// A result that was lost, as to a full disk, is a failure. A lost line of a training log is not.
+Command needing_output(Command command) {
+  return [command = std::move(command)](Session& session) {
+    const ExitStatus status = command(session);
+    if (std::ferror(stdout) != 0) throw RunError("cannot write to standard output");
+    return status;
   };
 }
 
@@ -249,7 +271,8 @@ Command parse_arguments(int count, const char* const* words) {
   } catch (const CLI::ParseError& error) {
     return refusing(app, error);
   }
-  if (train->parsed()) catch_stop_signals();  // Already now, as starting MPI can take minutes.
+  if (!train->parsed()) return needing_output(std::move(chosen));
+  catch_stop_signals();  // Already now, as starting MPI can take minutes.
   return chosen;
 }
 

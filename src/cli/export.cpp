@@ -8,9 +8,6 @@ namespace anygrid {
 ExitStatus run_export(const ExportArguments& arguments, Session& session) {
   session.world.agree([&] {
     if (session.world.rank() != 0) return;
-    if (arguments.dtype != "float32" && arguments.dtype != "bfloat16") {
-      throw InputError("--dtype is {}; give float32 or bfloat16", arguments.dtype);
-    }
     Findings findings;
     const auto source = StoredModel::open(arguments.checkpoint, findings);
     session.console.report(findings);

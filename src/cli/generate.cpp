@@ -2,7 +2,6 @@
 
 #include <omp.h>
 
-#include <cmath>
 #include <cstdio>
 
 #include "anygrid/backend/devices.hpp"
@@ -11,29 +10,16 @@
 #include "anygrid/core/random.hpp"
 #include "anygrid/core/text.hpp"
 #include "anygrid/data/tokenizer.hpp"
+#include "anygrid/train/device_memory.hpp"
 
 namespace anygrid {
 namespace {
 
-void check_sampling(const GenerateArguments& arguments) {
-  constexpr Index kMostTokens = 1'000'000;
-  if (arguments.max_tokens < 0 || arguments.max_tokens > kMostTokens) {
-    throw InputError("--max-tokens is {}; give 0 to {}", arguments.max_tokens, kMostTokens);
-  }
-  if (!std::isfinite(arguments.temperature) || arguments.temperature < 0) {
-    throw InputError("--temperature is {}; give 0 or more", arguments.temperature);
-  }
-  if (!(arguments.top_p > 0 && arguments.top_p <= 1)) {
-    throw InputError("--top-p is {}; give more than 0 and at most 1", arguments.top_p);
-  }
-}
-
 Tokenizer choose_tokenizer(const GenerateArguments& arguments, const StoredModel& stored) {
   if (!arguments.tokenizer.empty()) return Tokenizer::load(arguments.tokenizer);
   const NamedFiles files = stored.tokenizer();
-  if (const auto found = files.find("tokenizer.json"); found != files.end()) {
-    return Tokenizer::from_json(found->second, "the tokenizer of " + stored.path());
-  }
+  if (files.contains("tokenizer.json"))
+    return Tokenizer::from_files(files, "the tokenizer of " + stored.path());
   if (stored.model().tokenizer.empty()) {
     throw InputError("{} names no tokenizer; give one with --tokenizer", stored.path());
   }
@@ -80,8 +66,7 @@ void print_now(const std::string& text) {
   }
 }
 
-void generate(const GenerateArguments& arguments, Console& console) {
-  check_sampling(arguments);
+void generate(const GenerateArguments& arguments, const Communicator& alone, Console& console) {
   Findings findings;
   const auto stored = StoredModel::open(arguments.checkpoint, findings);
   const ModelConfig& model = stored->model();
@@ -97,6 +82,8 @@ void generate(const GenerateArguments& arguments, Console& console) {
   findings.notes.clear();  // Standard output is for the text.
   console.report(findings);
 
+  expect_host_memory(stored->table().element_count() * size_of(DType::f32),
+                     "`generate` holds the whole model in float32, so use a larger node.", alone);
   const std::unique_ptr<Backend> cpu = make_cpu_backend(omp_get_max_threads());
   Decoder decoder(*stored, length, *cpu);
   const RandomSequence random(arguments.seed, "generate");
@@ -116,7 +103,7 @@ void generate(const GenerateArguments& arguments, Console& console) {
 
 ExitStatus run_generate(const GenerateArguments& arguments, Session& session) {
   session.world.agree([&] {
-    if (session.world.rank() == 0) generate(arguments, session.console);
+    if (session.world.rank() == 0) generate(arguments, session.world.alone(), session.console);
   });
   return ExitStatus::done;
 }

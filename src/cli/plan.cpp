@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "anygrid/backend/devices.hpp"
+#include "anygrid/checkpoint/folder.hpp"
 #include "anygrid/comm/communicator.hpp"
 #include "anygrid/core/text.hpp"
 #include "anygrid/train/start.hpp"
@@ -53,6 +54,7 @@ void fill_report(PlanReport& report, const PlanArguments& arguments, const Commu
   Findings& findings = report.findings;
   const ParsedConfig parsed = load_job_config(arguments.job, alone, findings);
   if (!parsed.sizes_known) return;
+  check_writable(parsed.config.checkpoints.path, findings);
   const std::size_t problems_before = findings.problems.size();
   const Start start = preview_start(
       parsed.config,
@@ -61,8 +63,8 @@ void fill_report(PlanReport& report, const PlanArguments& arguments, const Commu
   const bool can_start = findings.problems.size() == problems_before;
   if (can_start) report.start = start.description;
   const Config& config = report.config.emplace(can_start ? start.config : parsed.config);
-  report.datasets =
-      survey_data(config, findings, start.header.data_position, start.header.progress.step);
+  report.datasets = survey_data(config, findings, start.header.data_position,
+                                start.header.progress.step, start.header.files);
 
   const Device device = planned_device(arguments.job.device, config, report.device);
   if (const std::optional<GridShape> grid =

@@ -197,6 +197,7 @@ void read_stage_dataset(Source& source, Section& section, const std::string& pre
                         const std::string& inner, DataStage& stage, DataHints& hints) {
   if (const Node* dataset = section.node(inner + "dataset")) {
     stage.dataset = read_dataset(source, prefix + inner + "dataset.", *dataset, hints);
+    if (dataset->is_null()) section.note(inner + "dataset", "null, so the tokens are random");
   } else {
     section.require(inner + "dataset", "one, or null for random tokens");
   }

@@ -62,6 +62,10 @@ void resolve_rate(Section& run, Config& config) {
   if (run.has(kRatePrefix + "lr_decay_style") && !run.has(kRatePrefix + "min_decay_lr")) {
     run.note(kRatePrefix + "min_decay_lr", "not given, so the rate never falls from its peak");
   }
+  if (rate.warmup_steps >= steps && steps > 0) {
+    run.note(kRatePrefix + "lr_warmup_steps",
+             fmt::format("the run ends at step {}, before the warm-up does", steps));
+  }
   if (rate.minimum > rate.peak) {
     run.warn(kRatePrefix + "min_decay_lr", "it is above learning_rate, so the rate will rise");
   }
@@ -89,6 +93,7 @@ void look_up_model(Section& run, const Config& config, const ModelLookup& lookup
 
 void resolve_tokenizer(const Section& run, Config& config, ModelHints& hints) {
   if (config.tokenizer.empty()) config.tokenizer = hints.data.tokenizer;
+  if (lower_case(config.tokenizer) == "bytes") config.tokenizer = "bytes";
   if (config.tokenizer.empty() && hints.weights) config.tokenizer = hints.weights->tokenizer;
   if (config.tokenizer.empty() && hints.data.has_text) {
     config.tokenizer = "bytes";
@@ -98,7 +103,7 @@ void resolve_tokenizer(const Section& run, Config& config, ModelHints& hints) {
   if (config.tokenizer == "bytes" && !hints.data.vocabulary) hints.data.vocabulary = 256;
 }
 
-void check_paths(Section& run, const Config& config) {
+void check_checkpoints(Section& run, const Config& config) {
   const std::string& folder = config.checkpoints.path;
   if (folder.empty() || folder.find("://") != std::string::npos) {
     run.problem("checkpoints.checkpoints_path",
@@ -108,10 +113,19 @@ void check_paths(Section& run, const Config& config) {
     run.warn("checkpoints.checkpoints_path",
              "variables are not expanded in a config; let the shell do it, with --set");
   }
+  if (config.checkpoints.keep_every > 0 && config.checkpoints.keep_last == 0) {
+    run.warn("checkpoints.keep_every", "every checkpoint is kept unless keep_last is set too");
+  }
 }
 
 void check_validation(Section& run, Config& config) {
-  if (run.has("validation.dataset")) return;
+  if (run.has("validation.dataset")) {
+    if (config.tokens.validation_interval == 0 && !run.failed("tokens.val_check_interval")) {
+      run.note("validation.dataset",
+               "only `anygrid eval` reads it, unless tokens.val_check_interval is set");
+    }
+    return;
+  }
   if (config.tokens.validation_interval > 0) {
     run.note("tokens.val_check_interval",
              "there is no validation.dataset, so nothing is validated");
@@ -168,7 +182,7 @@ bool read_run(Source& source, const Node& root, const ModelLookup& lookup, Confi
   Section run(source, "", run_keys(config), &root);
   resolve_batch(run, config);
   resolve_rate(run, config);
-  check_paths(run, config);
+  check_checkpoints(run, config);
   ModelHints hints{read_data(source, run, config), config.tokens.sequence_length};
   check_validation(run, config);
   look_up_model(run, config, lookup, hints);

@@ -294,8 +294,8 @@ void state_era_assumptions(const Section& section, const ModelHints& hints, cons
   }
   if (hints.data.shuffles_by_default) {
     findings.notes.emplace_back(
-        "data.dataset.shuffle: not given, so samples are shuffled; nanotron "
-        "since April 2025 reads token files in order");
+        "data.dataset.shuffle: not given, so samples are shuffled; nanotron since April 2025 reads "
+        "token files in order");
   }
 }
 

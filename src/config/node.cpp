@@ -40,6 +40,8 @@ std::string trimmed(const std::string& text) {
 }
 
 Node override_value(const std::string& text) {
+  // An unset shell variable must not bring back a default, such as fresh weights.
+  if (text.empty()) throw InputError("the value is empty; give one, or null for the default");
   if (text.starts_with('#')) return Node::plain(text);
   Findings findings;
   Node value = parse_yaml({"the value", text}, findings);

@@ -195,6 +195,7 @@ std::string slip_in(std::string line) {
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string::npos) {
     return "has a tab; indent with spaces, not tabs";
   }
+  if (line.starts_with("```")) return "is a Markdown fence; remove it";
   if (line.find(kNoBreakSpace) != std::string::npos) {
     return "has a no-break space; type a plain one";
   }

@@ -50,8 +50,13 @@ void keep_leading_share(std::vector<TokenFile>& files, double share) {
 /// What opening the datasets of one job shares.
 class DatasetOpener {
  public:
-  DatasetOpener(const Config& config, const Communicator& world, Console& console, Index datasets)
-      : config_(config), world_(world), console_(console), datasets_(datasets) {}
+  DatasetOpener(const Config& config, const NamedFiles& tokenizer_copy, const Communicator& world,
+                Console& console, Index datasets)
+      : config_(config),
+        tokenizer_copy_(tokenizer_copy),
+        world_(world),
+        console_(console),
+        datasets_(datasets) {}
 
   /// The first rank finds the files, and every problem that needs no pass over the data.
   std::vector<DatasetFiles> list(const std::vector<DatasetSpec>& datasets) {
@@ -64,16 +69,15 @@ class DatasetOpener {
       for (std::size_t i = 0; i < datasets.size(); ++i) {
         listings[i] = list_dataset(datasets[i], config_, findings).value_or(DatasetFiles{});
       }
-      if (has_text) findings.attempt([&] { tokenizer_ = load_text_tokenizer(config_); });
+      if (has_text)
+        findings.attempt([&] { tokenizer_ = load_text_tokenizer(config_, tokenizer_copy_); });
       if (config_.loss.document_masking) find_eos(findings);
       drop_repeats(findings);
       findings.throw_problems();
       console_.report(findings);
     });
     world_.broadcast(std::span(&eos_, 1));
-    world_.agree([&] {
-      if (has_text && !tokenizer_) tokenizer_ = Tokenizer::load(config_.tokenizer);
-    });
+    if (has_text) share_tokenizer();
     return listings;
   }
 
@@ -98,12 +102,23 @@ class DatasetOpener {
   }
 
  private:
+  /// Only the first rank has the checkpoint's copy.
+  void share_tokenizer() {
+    const std::string name = "tokenizer.json";
+    NamedFiles copy{{name, tokenizer_copy_.contains(name) ? tokenizer_copy_.at(name) : ""}};
+    world_.broadcast(copy[name]);
+    if (copy[name].empty()) copy.clear();
+    world_.agree([&] {
+      if (!tokenizer_) tokenizer_ = Tokenizer::load(config_.tokenizer, copy);
+    });
+  }
+
   void find_eos(Findings& findings) {
     if (config_.tokenizer.empty()) return;
     Findings loading;  // Token files can do without the tokenizer.
     loading.attempt([&] {
-      eos_ =
-          (tokenizer_ ? *tokenizer_ : Tokenizer::load(config_.tokenizer)).eos().value_or(kNoToken);
+      if (!tokenizer_) tokenizer_ = Tokenizer::load(config_.tokenizer, tokenizer_copy_);
+      eos_ = tokenizer_->eos().value_or(kNoToken);
     });
     for (const std::string& problem : loading.problems) {
       findings.notes.push_back("document masking does without the tokenizer's EOS: " + problem);
@@ -144,6 +159,7 @@ class DatasetOpener {
   }
 
   const Config& config_;
+  const NamedFiles& tokenizer_copy_;
   const Communicator& world_;
   Console& console_;
   Index datasets_;
@@ -213,8 +229,8 @@ std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Confi
   return files;
 }
 
-Tokenizer load_text_tokenizer(const Config& config) {
-  Tokenizer tokenizer = Tokenizer::load(config.tokenizer);
+Tokenizer load_text_tokenizer(const Config& config, const NamedFiles& copy) {
+  Tokenizer tokenizer = Tokenizer::load(config.tokenizer, copy);
   // Bytes and added tokens may never occur, so they are checked when they are read.
   const TokenizerTables& tables = tokenizer.tables();
   const Index vocabulary = config.model.vocabulary;
@@ -246,9 +262,9 @@ Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, con
 }
 
 std::vector<OpenDataset> open_datasets(const std::vector<DatasetSpec>& datasets,
-                                       const Config& config, const Communicator& world,
-                                       Console& console) {
-  DatasetOpener opener(config, world, console, std::ssize(datasets));
+                                       const Config& config, const NamedFiles& tokenizer_copy,
+                                       const Communicator& world, Console& console) {
+  DatasetOpener opener(config, tokenizer_copy, world, console, std::ssize(datasets));
   std::vector<DatasetFiles> listings = opener.list(datasets);
   std::vector<OpenDataset> opened;
   opened.reserve(datasets.size());

@@ -54,7 +54,7 @@ std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Confi
                                          Findings& findings);
 
 /// The tokenizer for text, checked against the model.
-Tokenizer load_text_tokenizer(const Config& config);
+Tokenizer load_text_tokenizer(const Config& config, const NamedFiles& copy);
 
 /// Throws InputError if the files give no sample.
 Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, const Config& config,
@@ -68,8 +68,8 @@ struct OpenDataset {
 
 /// Collective. Reports the problems of all datasets together, before it tokenizes any.
 std::vector<OpenDataset> open_datasets(const std::vector<DatasetSpec>& datasets,
-                                       const Config& config, const Communicator& world,
-                                       Console& console);
+                                       const Config& config, const NamedFiles& tokenizer_copy,
+                                       const Communicator& world, Console& console);
 
 /// Drops repeated lines, which datasets that appear in several stages cause.
 void drop_repeats(Findings& findings);

@@ -108,10 +108,8 @@ void DataPosition::check_continued_by(const DataPosition& stage,
   if (changes.empty()) return;
   throw InputError(
       "the data differs from what the checkpoint at step {} was reading: {}. Change it back, add "
-      "an "
-      "entry to data_stages with start_training_step: {}, or start a new run from the weights "
-      "alone "
-      "with model.init_method.path.",
+      "an entry to data_stages with start_training_step: {}, or start a new run from the weights "
+      "alone with model.init_method.path.",
       step, join(changes, "; "), step + 1);
 }
 

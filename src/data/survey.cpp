@@ -41,7 +41,8 @@ SizeEstimate estimate_tokens(const std::vector<TextFile>& files, const std::stri
 
 class Surveyor {
  public:
-  Surveyor(const Config& config, Findings& findings) : config_(config), findings_(findings) {}
+  Surveyor(const Config& config, const NamedFiles& tokenizer_copy, Findings& findings)
+      : config_(config), tokenizer_copy_(tokenizer_copy), findings_(findings) {}
 
   /// The name and size; nothing if there is a problem.
   std::optional<DatasetSurvey> measure(const DatasetSpec& dataset) {
@@ -50,7 +51,7 @@ class Surveyor {
     std::optional<DatasetFiles> files = list_dataset(dataset, config_, findings_);
     const bool is_text = dataset.kind == DatasetConfig::Kind::text;
     if (is_text && !std::exchange(tried_tokenizer_, true)) {
-      findings_.attempt([&] { tokenizer_ = load_text_tokenizer(config_); });
+      findings_.attempt([&] { tokenizer_ = load_text_tokenizer(config_, tokenizer_copy_); });
     }
     if (!files || (is_text && !tokenizer_) || config_.tokens.sequence_length <= 0) return {};
     const bool is_sound = findings_.attempt([&] {
@@ -111,6 +112,7 @@ class Surveyor {
   }
 
   const Config& config_;
+  const NamedFiles& tokenizer_copy_;
   Findings& findings_;
   bool tried_tokenizer_ = false;
   std::optional<Tokenizer> tokenizer_;
@@ -119,8 +121,9 @@ class Surveyor {
 }  // namespace
 
 std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings,
-                                       std::string_view position, Index step) {
-  Surveyor surveyor(config, findings);
+                                       std::string_view position, Index step,
+                                       const NamedFiles& tokenizer_copy) {
+  Surveyor surveyor(config, tokenizer_copy, findings);
   std::vector<DatasetSurvey> surveys;
   for (std::size_t i = 0; i < config.stages.size(); ++i) {
     const DataStage& stage = config.stages[i];

@@ -69,7 +69,8 @@ bool starts_like_json_lines(std::string_view start) {
 
 struct Candidate {
   TextFile file;
-  bool is_text = true;  ///< Doubt excludes only files that were not asked for by name.
+  bool is_text = true;       ///< Doubt excludes only files that were not asked for by name.
+  bool has_records = false;  ///< Plain text by its name, but a table or JSON Lines by its look.
 };
 
 Candidate examine_text_file(const std::string& path) {
@@ -87,7 +88,24 @@ Candidate examine_text_file(const std::string& path) {
             .json_lines = json_lines,
             .compressed = !reader.can_seek(),
             .has_bom = start.starts_with(kByteOrderMark)}},
-          is_text};
+          is_text,
+          !json_lines && (is_one_of(extension, {".csv", ".tsv"}) || starts_like_json_lines(start))};
+}
+
+/// One warning stands for all such files.
+std::vector<TextFile> accept(std::vector<Candidate> candidates, Findings& findings) {
+  const auto doubtful = std::find_if(candidates.begin(), candidates.end(),
+                                     [](const Candidate& one) { return one.has_records; });
+  if (doubtful != candidates.end()) {
+    findings.warnings.push_back(
+        fmt::format("{} seems to hold records, but is read as one plain text, keys and separators "
+                    "included. Only JSON Lines with the ending .jsonl are read by column.",
+                    doubtful->file.path));
+  }
+  std::vector<TextFile> files;
+  files.reserve(candidates.size());
+  for (Candidate& candidate : candidates) files.push_back(std::move(candidate.file));
+  return files;
 }
 
 void gather_text_files(const std::string& folder, int depth, std::vector<Candidate>& found) {
@@ -111,19 +129,19 @@ bool describes_a_dataset(const std::string& path) {
                    {"readme", "license", "dataset_info", "dataset_infos", "dataset_dict"});
 }
 
-std::vector<TextFile> list_text_folder(const std::string& folder, Findings& findings) {
+std::vector<Candidate> list_text_folder(const std::string& folder, Findings& findings) {
   std::vector<Candidate> found;
   gather_text_files(folder, 0, found);
   const bool is_dataset = std::any_of(found.begin(), found.end(), [](const Candidate& candidate) {
     return candidate.is_text && candidate.file.facts.json_lines;
   });
-  std::vector<TextFile> files;
+  std::vector<Candidate> files;
   std::vector<std::string> left_out;
-  for (auto& [file, is_text] : found) {
-    if (is_text && !(is_dataset && describes_a_dataset(file.path))) {
-      files.push_back(std::move(file));
+  for (Candidate& candidate : found) {
+    if (candidate.is_text && !(is_dataset && describes_a_dataset(candidate.file.path))) {
+      files.push_back(std::move(candidate));
     } else {
-      left_out.push_back(file.path);
+      left_out.push_back(candidate.file.path);
     }
   }
   const Index others = std::ssize(left_out) - 3;
@@ -144,21 +162,21 @@ std::vector<TextFile> list_text_folder(const std::string& folder, Findings& find
 }  // namespace
 
 std::vector<TextFile> list_text_files(const std::string& path, Findings& findings) {
-  std::vector<TextFile> files;
+  std::vector<Candidate> files;
   const bool exists = path_kind(path) != PathKind::missing;
   for (const std::string& match : exists ? std::vector{path} : match_pattern(path)) {
     if (path_kind(match) == PathKind::folder) {
-      const std::vector<TextFile> more = list_text_folder(match, findings);
+      const std::vector<Candidate> more = list_text_folder(match, findings);
       files.insert(files.end(), more.begin(), more.end());
     } else {
-      files.push_back(examine_text_file(match).file);
+      files.push_back(examine_text_file(match));
     }
   }
   if (files.empty()) {
     const bool names_a_file = is_one_of(extension_of(path), {".txt", ".md", ".json", ".jsonl"});
     throw missing_data(path, !names_a_file);
   }
-  return files;
+  return accept(std::move(files), findings);
 }
 
 Index total_bytes(const std::vector<TextFile>& files) {

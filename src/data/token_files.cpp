@@ -156,8 +156,7 @@ TokenFile examine_bin(const std::string& path) {
   if (magic != 20240520 && magic != 20240801) {
     throw InputError(
         "{} has neither an llm.c header nor a Megatron index {} beside it. If it holds bare "
-        "tokens, "
-        "give it the ending .ds.",
+        "tokens, give it the ending .ds.",
         path, file.index_path());
   }
   if (version != (magic == 20240520 ? 1 : 7)) {
@@ -215,10 +214,10 @@ void warn_of_neighbours(const std::string& folder, const std::vector<std::string
         fmt::format("the .ds.loss files in {} are not used: every label counts.", folder));
   }
   if (any_named("train", ".bin") && any_named("val", ".bin")) {
-    findings.warnings.push_back(fmt::format(
-        "{0} seems to hold both training and validation files, and all are used. A pattern such as "
-        "{0}/*train* picks some.",
-        folder));
+    findings.warnings.push_back(
+        fmt::format("{0} seems to hold both training and validation files, and all are used. A "
+                    "pattern such as {0}/*train* picks some.",
+                    folder));
   }
 }
 

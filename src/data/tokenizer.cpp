@@ -1,5 +1,6 @@
 #include "anygrid/data/tokenizer.hpp"
 
+#include <array>
 #include <bit>
 
 #include "anygrid/core/error.hpp"
@@ -13,6 +14,8 @@ namespace anygrid {
 namespace {
 
 constexpr Index kMaxTokenizerBytes = 256 << 20;
+constexpr const char* kMainFile = "tokenizer.json";
+constexpr std::array kFilesWithEos = {"tokenizer_config.json", "special_tokens_map.json"};
 
 TokenizerTables bytes_tables() {
   TokenizerTables tables{.is_bytes = true, .fingerprint = hash_text("bytes")};
@@ -27,8 +30,8 @@ TokenizerTables bytes_tables() {
 std::string find_tokenizer_file(const std::string& name) {
   if (name.empty()) {
     throw InputError(
-        "text needs a tokenizer. Set tokenizer.tokenizer_name_or_path to `bytes`, a "
-        "tokenizer.json or a hub name.");
+        "text needs a tokenizer. Set tokenizer.tokenizer_name_or_path to `bytes`, a tokenizer.json "
+        "or a hub name.");
   }
   const PathKind kind = path_kind(name);
   const bool is_sentencepiece = kind == PathKind::folder
@@ -135,23 +138,31 @@ std::optional<std::string> bytes_of_spelling(std::string_view spelling) {
 Tokenizer::Tokenizer(TokenizerTables tables)
     : tables_(std::make_shared<const TokenizerTables>(std::move(tables))) {}
 
-Tokenizer Tokenizer::load(const std::string& name) {
+Tokenizer Tokenizer::load(const std::string& name, const NamedFiles& copy) {
   if (name == "bytes") return Tokenizer(bytes_tables());
-  const std::string file = find_tokenizer_file(name);
-  TokenizerTables tables = parse_tokenizer_json(read_text_file(file, kMaxTokenizerBytes), file);
-  tables.file = file;
-  for (const char* neighbour : {"/tokenizer_config.json", "/special_tokens_map.json"}) {
-    const std::string path = parent_folder(file) + neighbour;
-    if (tables.eos || path_kind(path) != PathKind::file) continue;
-    if (const auto eos = parse_eos_token(read_text_file(path, kMaxTokenizerBytes))) {
-      tables.eos = find_token(tables, *eos);
-    }
+  std::string file;
+  try {
+    file = find_tokenizer_file(name);
+  } catch (const InputError&) {
+    if (!copy.contains(kMainFile)) throw;
+    return from_files(copy, "the checkpoint's copy of " + name);
   }
-  return Tokenizer(std::move(tables));
+  NamedFiles files{{kMainFile, read_text_file(file, kMaxTokenizerBytes)}};
+  for (const char* neighbour : kFilesWithEos) {
+    const std::string path = parent_folder(file) + "/" + neighbour;
+    if (path_kind(path) == PathKind::file)
+      files[neighbour] = read_text_file(path, kMaxTokenizerBytes);
+  }
+  return from_files(files, file);
 }
 
-Tokenizer Tokenizer::from_json(std::string_view json, const std::string& origin) {
-  return Tokenizer(parse_tokenizer_json(json, origin));
+Tokenizer Tokenizer::from_files(const NamedFiles& files, const std::string& origin) {
+  TokenizerTables tables = parse_tokenizer_json(files.at(kMainFile), origin);
+  for (const char* name : kFilesWithEos) {
+    if (tables.eos || !files.contains(name)) continue;
+    if (const auto eos = parse_eos_token(files.at(name))) tables.eos = find_token(tables, *eos);
+  }
+  return Tokenizer(std::move(tables));
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool add_special) const {
@@ -184,10 +195,6 @@ std::optional<std::int32_t> Tokenizer::find(std::string_view token) const {
 
 std::optional<std::int32_t> Tokenizer::eos() const {
   return tables_->eos;
-}
-
-const std::string& Tokenizer::file() const {
-  return tables_->file;
 }
 
 }  // namespace anygrid

@@ -76,7 +76,6 @@ struct SplitStage {
 /// What a tokenizer.json says. Tokens are kept as raw bytes, not in its printable alphabet.
 struct TokenizerTables {
   bool is_bytes = false;
-  std::string file;
   std::uint64_t fingerprint = 0;
   std::optional<std::int32_t> eos;
 

@@ -39,7 +39,7 @@ struct TrainingData::State {
 };
 
 TrainingData::TrainingData(const Config& config, const Communicator& world, Console& console,
-                           Index first_step)
+                           Index first_step, const NamedFiles& tokenizer_copy)
     : state_(std::make_unique<State>()) {
   state_->vocabulary = config.model.vocabulary;
   state_->has_several_stages = config.stages.size() > 1;
@@ -57,7 +57,8 @@ TrainingData::TrainingData(const Config& config, const Communicator& world, Cons
     }
     state_->stages.push_back({stage.name, steps, start_of_stage(config, stage)});
   }
-  const std::vector<OpenDataset> opened = open_datasets(distinct, config, world, console);
+  const std::vector<OpenDataset> opened =
+      open_datasets(distinct, config, tokenizer_copy, world, console);
   auto use = uses.begin();
   for (OpenStage& stage : state_->stages) {
     for (DataPosition::Member& member : stage.start.members) {
@@ -137,13 +138,14 @@ struct ValidationData::State {
   Index size = 0;
 };
 
-ValidationData::ValidationData(const Config& config, const Communicator& world, Console& console)
+ValidationData::ValidationData(const Config& config, const Communicator& world, Console& console,
+                               const NamedFiles& tokenizer_copy)
     : state_(std::make_unique<State>()) {
   ensure(config.validation && config.validation->kind != DatasetConfig::Kind::random,
          "there is a validation dataset");
   std::vector<DatasetSpec> datasets;
   for (const BlendMember& member : blend_of(*config.validation)) datasets.push_back(member.dataset);
-  state_->datasets = open_datasets(datasets, config, world, console);
+  state_->datasets = open_datasets(datasets, config, tokenizer_copy, world, console);
   for (const OpenDataset& dataset : state_->datasets) state_->size += dataset.corpus->samples();
 }
 

@@ -163,6 +163,9 @@ bool is_companion_file(const std::string& name) {
 }  // namespace
 
 void import_model(const StoredModel& source, const std::string& file, Console& console) {
+  if (file.ends_with('/')) {
+    throw InputError("{0} names a folder; name the file to write, such as {0}model.h5", file);
+  }
   if (interop::exists(file)) {
     throw InputError("{} already exists; remove it, or name a new file such as model.h5", file);
   }

@@ -69,16 +69,15 @@ StoredTensor take_tensor(Tensors& tensors, const Parameter& parameter, const std
   if (entry.empty()) {
     throw InputError("{} lacks the tensor {}, which its config.json calls for; {}", folder,
                      parameter.name,
-                     parameter.name == kHead ? "if the head is the embedding, set "
-                                               "tie_word_embeddings there to true"
-                                             : "are both from the same model?");
+                     parameter.name == kHead
+                         ? "if the head is the embedding, set tie_word_embeddings there to true"
+                         : "are both from the same model?");
   }
   const StoredTensor& tensor = entry.mapped();
   check_element_type(parameter.name, tensor);
   if (tensor.shape != shape_of(parameter)) {
     throw InputError(
-        "{}: {} has the shape {}, but config.json calls for {}; are both from the "
-        "same model?",
+        "{}: {} has the shape {}, but config.json calls for {}; are both from the same model?",
         tensor.file, parameter.name, shape_text(tensor.shape), shape_text(shape_of(parameter)));
   }
   return tensor;

@@ -41,10 +41,6 @@ std::optional<ForeignFolder> find_foreign_folder(const std::string& path) {
 }
 
 std::string find_checkpoint(const std::string& path) {
-  if (path.starts_with("s3://")) {
-    throw InputError("{} is not read from S3; copy it with `aws s3 sync {} FOLDER`, and name that",
-                     path, shell_quote(path));
-  }
   if (!exists(path) && is_hub_name(path) && !path.ends_with(".h5")) {
     throw InputError("{} does not exist; if it is a model on the hub, download it with `{}`", path,
                      hub_download_command(path));

@@ -81,12 +81,12 @@ void choose_gpu(DeviceChoice& choice, const GpuSurvey& survey, const Communicato
   choice.backend = world.agree([&] { return make_cuda_backend(gpus[node.rank()]); });
   choice.ranks_share_gpu = total < world.size();
   choice.explanation = fmt::format("{} for {}", plural(total, "GPU"), plural(world.size(), "rank"));
-  choice.warning = choice.ranks_share_gpu
-                       ? fmt::format(
-                             "{} share {}, so they communicate through host memory, which "
-                             "is slow. For speed, start one rank for each GPU.",
-                             plural(world.size(), "rank"), plural(total, "GPU"))
-                       : "";
+  choice.warning.clear();  // Cores matter little here.
+  if (!choice.ranks_share_gpu) return;
+  choice.warning = fmt::format(
+      "{} share {}, so they communicate through host memory, which is slow. For speed, start one "
+      "rank for each GPU.",
+      plural(world.size(), "rank"), plural(total, "GPU"));
 }
 
 /// Why no rank has a GPU; empty if all have one.
@@ -112,10 +112,6 @@ std::string why_no_gpu(const GpuSurvey& survey, bool required, const Communicato
 }  // namespace
 
 DeviceChoice choose_device(std::string_view requested, const Communicator& world) {
-  world.agree([&] {
-    if (requested == "auto" || requested == "cpu" || requested == "cuda") return;
-    throw InputError("--device is {}. Use auto, cpu or cuda.", json_quote(requested));
-  });
   const Communicator node = world.split_by_node();
   DeviceChoice choice;
   const std::string source_of_threads = choose_threads(choice, world, node);

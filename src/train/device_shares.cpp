@@ -65,22 +65,30 @@ CoreSet launcher_cores() {
   return cores_of_process(getppid());
 }
 
-std::optional<double> cpu_quota(const std::string& root) {
-  double quota = INFINITY;
+std::vector<std::string> control_groups(const std::string& controller, const std::string& root) {
+  std::vector<std::string> folders;
   std::ifstream groups(root + "/proc/self/cgroup");
   std::string number;
   std::string controllers;
   std::string path;
   while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
          std::getline(groups, path)) {
-    const bool has_cpu = ("," + controllers + ",").find(",cpu,") != std::string::npos;
-    if (!controllers.empty() && !has_cpu) continue;
+    const bool is_named =
+        ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
+    if (!controllers.empty() && !is_named) continue;
     // A limit anywhere above applies too, and a container sees its own group at the top.
     for (path += '/'; path.find('/') != std::string::npos;) {
       path.resize(path.rfind('/'));
-      quota = std::min(quota, quota_in(root + "/sys/fs/cgroup/" + controllers + path));
+      folders.push_back(root + "/sys/fs/cgroup/" + controllers + path);
     }
   }
+  return folders;
+}
+
+std::optional<double> cpu_quota(const std::string& root) {
+  double quota = INFINITY;
+  for (const std::string& folder : control_groups("cpu", root))
+    quota = std::min(quota, quota_in(folder));
   return std::isinf(quota) ? std::nullopt : std::optional(quota);
 }
 

@@ -18,8 +18,11 @@ CoreSet own_cores();
 /// Where its parent may, which under mpirun is all that the job was given.
 CoreSet launcher_cores();
 
-/// The cores' worth of time that this process's control groups allow, if they set a limit.
-/// `root` is where /proc and /sys are found.
+/// The folders of the control groups whose limits bind this process, innermost first. `root` is
+/// where /proc and /sys are found.
+std::vector<std::string> control_groups(const std::string& controller, const std::string& root);
+
+/// The cores' worth of time that those groups allow, if they set a limit.
 std::optional<double> cpu_quota(const std::string& root = "");
 
 /// A rank gets an equal part of each core that it may use, and at least one thread.

@@ -11,6 +11,8 @@ namespace {
 constexpr Index kProcessBytes = Index{32} << 20;
 constexpr Index kGpuRuntimeBytes = Index{2} << 30;
 
+constexpr std::string_view kCheckpointKind = "checkpoint";
+
 double real(Index value) {
   return static_cast<double>(value);
 }
@@ -20,27 +22,15 @@ double ring_share(int ranks) {
   return 1 - 1.0 / ranks;
 }
 
-MemoryForecast stage_memory(const RunPlan& plan, int stage, int threads) {
-  const GridPoint point{0, 0, stage};  // The first rank of each axis has the largest parts.
-  const Arena arena = count_buffers(plan, point);
-  MemoryForecast memory{.stage = stage};
-  for (const Use use : kUses) {
-    const Index workspace =
-        use == Use::scratch
-            ? workspace_bytes(plan.device(), plan.model_setup(point).step_shape(), threads)
-            : 0;
-    memory.kinds.emplace_back(name_of(use), arena.bytes(use) + workspace);
-  }
-  const Index checkpoint =
-      checkpoint_buffer_bytes(plan.layout(), point, plan.config().checkpoints.async_save);
-  if (plan.device() == Device::cpu) {
-    memory.kinds.emplace_back("checkpoint", checkpoint);
-    memory.kinds.emplace_back("runtime", kProcessBytes);
-  } else {
-    memory.kinds.emplace_back("runtime", kGpuRuntimeBytes);
-    memory.host_bytes = checkpoint + kProcessBytes;
-  }
-  return memory;
+/// Host memory that grows with the batch: a step's order of samples and their tokens, its losses,
+/// and its lists of actions.
+Index batch_bytes(const RunPlan& plan) {
+  const Batch batch = plan.batch();
+  const Index tokens = batch.rounds() * plan.model_setup({}).tokens;
+  const Index rows = plan.config().loss.document_masking ? 3 : 2;
+  const Index actions = 6 * batch.rounds() * plan.layout().virtual_stages();
+  return 16 * batch.samples + 4 * rows * tokens + 8 * batch.micro_batches() +
+         actions * Index{sizeof(Action)};
 }
 
 double tp_traffic(const RunPlan& plan, int stage, Index layers) {
@@ -118,10 +108,43 @@ Index MemoryForecast::total() const {
   return sum;
 }
 
+MemoryForecast MemoryForecast::for_evaluation() const {
+  MemoryForecast used{.kinds = kinds};
+  std::erase_if(used.kinds, [](const auto& kind) {
+    return kind.first == name_of(Use::gradients) || kind.first == name_of(Use::optimizer) ||
+           kind.first == kCheckpointKind;
+  });
+  return used;
+}
+
+MemoryForecast forecast_memory(const RunPlan& plan, GridPoint point, int threads) {
+  const Arena arena = count_buffers(plan, point);
+  MemoryForecast memory;
+  for (const Use use : kUses) {
+    const Index workspace =
+        use == Use::scratch
+            ? workspace_bytes(plan.device(), plan.model_setup(point).step_shape(), threads)
+            : 0;
+    memory.kinds.emplace_back(name_of(use), arena.bytes(use) + workspace);
+  }
+  const Index checkpoint =
+      checkpoint_buffer_bytes(plan.layout(), point, plan.config().checkpoints.async_save);
+  const Index process = kProcessBytes + batch_bytes(plan);
+  if (plan.device() == Device::cpu) {
+    memory.kinds.emplace_back(kCheckpointKind, checkpoint);
+    memory.kinds.emplace_back("runtime", process);
+  } else {
+    memory.kinds.emplace_back("runtime", kGpuRuntimeBytes);
+    memory.host_bytes = checkpoint + process;
+  }
+  return memory;
+}
+
 MemoryForecast forecast_memory(const RunPlan& plan, int threads) {
   MemoryForecast largest;
   for (int stage = 0; stage < plan.grid().pp; ++stage) {
-    MemoryForecast memory = stage_memory(plan, stage, threads);
+    // The first rank of each axis has the largest parts.
+    MemoryForecast memory = forecast_memory(plan, {0, 0, stage}, threads);
     if (memory.total() > largest.total()) largest = std::move(memory);
   }
   return largest;

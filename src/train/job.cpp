@@ -7,6 +7,7 @@
 #include "anygrid/interop/foreign_model.hpp"
 #include "anygrid/optim/initial_weights.hpp"
 #include "anygrid/train/device.hpp"
+#include "anygrid/train/device_memory.hpp"
 #include "anygrid/train/summary.hpp"
 #include "loop.hpp"
 
@@ -24,6 +25,23 @@ struct Machine {
   DeviceChoice device;
   Grid grid;
 };
+
+enum class Work { training, evaluation };
+
+/// A GPU refuses an allocation that does not fit, so only the host's memory is checked ahead.
+void expect_room(const Config& config, const Machine& machine, Work work) {
+  const RunPlan plan(config, machine.grid.shape(), machine.backend().device());
+  MemoryForecast memory = forecast_memory(plan, machine.grid.point(), machine.device.threads);
+  if (work == Work::evaluation) memory = memory.for_evaluation();
+  const bool on_cpu = plan.device() == Device::cpu;
+  const char* remedy = on_cpu
+                           ? "Use more nodes or a smaller tokens.micro_batch_size; `anygrid plan "
+                             "--device cpu --memory-per-rank SIZE` lists the grids that fit."
+                           : "Ask for more host memory, or set checkpoints.async_save to false.";
+  expect_host_memory(on_cpu ? memory.total() : memory.host_bytes,
+                     fmt::format("The job takes {}. {}", describe_memory(memory), remedy),
+                     machine.grid.world());
+}
 
 /// A trainer that holds the state from which a job starts.
 struct LoadedModel {
@@ -55,7 +73,7 @@ struct LoadedModel {
 /// The training and validation data, at the position from which a job starts.
 struct OpenData {
   OpenData(const Start& start, const Communicator& world, Console& console)
-      : training(start.config, world, console, start.header.progress.step + 1) {
+      : training(start.config, world, console, start.header.progress.step + 1, start.header.files) {
     Findings findings;
     world.agree([&] {
       if (!start.header.data_position.empty())
@@ -64,7 +82,7 @@ struct OpenData {
     });
     console.report(findings);
     if (start.config.validation && start.config.tokens.validation_interval > 0)
-      validation.emplace(start.config, world, console);
+      validation.emplace(start.config, world, console, start.header.files);
   }
 
   TrainingData training;
@@ -111,6 +129,7 @@ ExitStatus train(const JobRequest& request, const Communicator& world, Console& 
   const StartRequest rules{request.resume, slice_count(request.config, request.grid.tp),
                            machine.backend().fingerprint()};
   const Start start = start_job(request.config, rules, world, console, [&](const Start& candidate) {
+    expect_room(candidate.config, machine, Work::training);
     data.emplace(candidate, world, console);
     model.emplace(candidate, machine);
   });
@@ -129,14 +148,15 @@ ExitStatus train(const JobRequest& request, const Communicator& world, Console& 
 }
 
 Evaluation evaluate(const JobRequest& request, const Communicator& world, Console& console) {
-  const Start start = world.agree([&] {
-    if (!request.config.validation)
-      throw InputError(
-          "eval needs data: add validation.dataset to the config, with the keys of data.dataset");
-    return find_weights(request.config, request.resume);
-  });
+  if (!request.config.validation) {
+    throw SharedError(
+        ExitStatus::bad_input,
+        "eval needs data: add validation.dataset to the config, with the keys of data.dataset");
+  }
+  const Start start = find_weights(request.config, request.resume, world);
   const Machine machine(request, world);
-  const ValidationData data(start.config, world, console);
+  expect_room(start.config, machine, Work::evaluation);
+  const ValidationData data(start.config, world, console, start.header.files);
   LoadedModel model(start, machine);
   const Score score = validate(model.trainer, data, start.config.tokens);
   if (!std::isfinite(score.sum))

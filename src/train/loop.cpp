@@ -1,6 +1,10 @@
 #include "loop.hpp"
 
+#include <cmath>
 #include <utility>
+
+#include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/text.hpp"
 
 namespace anygrid {
 
@@ -29,18 +33,29 @@ ExitStatus Loop::run() {
   if (has_work && !is_saved) save();
   log.announce(saver.wait());
   console.clear_progress();
+  say_why_it_ended(stop);
+  return stop.status();
+}
 
+void Loop::say_why_it_ended(const Stop& stop) const {
+  const Index step = header.progress.step;
+  const bool advanced = step > start.header.progress.step;
   if (stop) {
     console.say(fmt::format(
         "stopped at step {}: {}{}", step, stop.text,
         stop.status() == ExitStatus::start_again ? ". The same command continues the run." : ""));
-  } else if (!has_work) {
+  } else if (!advanced) {
     console.say(fmt::format("already at step {}", step));
   } else {
     console.say(fmt::format(
         "{} at step {}", step < config.tokens.train_steps ? "stopped as asked" : "finished", step));
   }
-  return stop.status();
+  if (stop.reason == StopReason::time_limit && !advanced) {
+    console.warn(
+        fmt::format("the time limit left no room for a step, after starting and beside two saves "
+                    "of an estimated {}; raise it, or the next job will do no better",
+                    format_duration(saver.estimated_seconds())));
+  }
 }
 
 void Loop::take_step() {
@@ -65,12 +80,21 @@ void Loop::take_step() {
   // One slow step is forgotten by and by.
   longest_step_seconds = std::max(record.result.times.total, 0.95 * longest_step_seconds);
 
-  if (validates_after(next.step)) {
-    const Stopwatch validating;
-    record.validation_loss = validate(trainer, *validation, tokens).mean();
-    validation_seconds = validating.seconds();
-  }
+  if (validates_after(next.step)) record.validation_loss = validation_loss();
   log.record(record);
+}
+
+double Loop::validation_loss() {
+  const Stopwatch validating;
+  const double loss = validate(trainer, *validation, config.tokens).mean();
+  validation_seconds = validating.seconds();
+  if (std::isfinite(loss)) return loss;
+  throw SharedError(
+      ExitStatus::failure,
+      fmt::format(
+          "the run diverged at step {}: the validation loss is {}, which is not finite. Nothing of "
+          "this step was saved; lower the learning rate, and restart from a checkpoint",
+          header.progress.step, loss));
 }
 
 void Loop::save() {

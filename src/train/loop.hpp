@@ -36,7 +36,9 @@ struct Loop {
 
  private:
   void take_step();
+  double validation_loss();
   void save();
+  void say_why_it_ended(const Stop& stop) const;
   bool validates_after(Index step) const;
 };
 

@@ -19,18 +19,21 @@ std::string number_field(std::string_view name, double value) {
                      std::isfinite(value) ? fmt::format("{}", value) : "null");
 }
 
-/// The length of the file's whole lines up to the row of `last_step`.
-Index bytes_through(const std::string& path, Index last_step) {
+/// Where the last whole row up to that of `last_step` ends, before its line break. A crash may have
+/// left half a row or zeros after it, and an editor may have dropped the line break.
+Index end_of_rows(const std::string& path, Index last_step) {
   constexpr std::string_view kKey = "\"step\":";
   std::ifstream file(path, std::ios::binary);
-  Index bytes = 0;
-  for (std::string line; std::getline(file, line) && !file.eof(); bytes += std::ssize(line) + 1) {
+  Index end = 0;
+  Index start = 0;
+  for (std::string line; std::getline(file, line); start += std::ssize(line) + 1) {
     const std::size_t key = line.find(kKey);
-    if (key != std::string::npos &&
-        std::strtoll(line.c_str() + key + kKey.size(), nullptr, 10) > last_step)
-      break;
+    const std::size_t brace = line.rfind('}');
+    if (!line.starts_with('{') || key == std::string::npos || brace == std::string::npos) continue;
+    if (std::strtoll(line.c_str() + key + kKey.size(), nullptr, 10) > last_step) break;
+    end = start + static_cast<Index>(brace) + 1;
   }
-  return bytes;
+  return end;
 }
 
 RunError write_failure(const std::string& path, int error) {
@@ -45,8 +48,10 @@ RunError write_failure(const std::string& path, int error) {
 MetricsFile::MetricsFile(std::string path, Index last_step)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) throw write_failure(path_, errno);
-  size_ = bytes_through(path_, last_step);
-  if (ftruncate(descriptor_, size_) == 0) return;
+  const Index end = end_of_rows(path_, last_step);
+  size_ = end == 0 ? 0 : end + 1;
+  if (ftruncate(descriptor_, size_) == 0 && (end == 0 || pwrite(descriptor_, "\n", 1, end) == 1))
+    return;
   const int error = errno;
   close(descriptor_);
   throw write_failure(path_, error);

@@ -7,6 +7,9 @@ namespace {
 
 constexpr Index kDefaultExactSlices = 8;
 
+/// Several times the largest step of any published run.
+constexpr Index kPlausibleStepTokens = Index{1} << 28;
+
 int virtual_stages(const Config& config, int pp) {
   return pp == 1 ? 1 : config.parallelism.virtual_stages;
 }
@@ -61,6 +64,23 @@ std::vector<std::string> grid_faults(const Config& config, int ranks, std::optio
   return faults;
 }
 
+/// A rank lists each pass of a step and each set of activations that it keeps, even to plan them.
+bool check_rounds(const Config& config, GridShape grid, Findings& findings) {
+  constexpr Index kMostEntries = Index{1} << 20;
+  const bool keeps_all =
+      grid.pp > 1 && config.parallelism.engine == PipelineEngine::all_forward_all_backward;
+  const Index most = kMostEntries / (keeps_all ? ceil_div(config.model.layers, grid.pp)
+                                               : virtual_stages(config, grid.pp));
+  const TokensConfig& tokens = config.tokens;
+  const Index rounds = Batch{tokens.global_batch_size, tokens.micro_batch_size, grid.dp}.rounds();
+  if (rounds <= most) return true;
+  findings.problems.push_back(fmt::format(
+      "a global batch of {} gives each replica {} micro-batches a step, above the limit of {}; "
+      "lower tokens.global_batch_size, which counts samples and not tokens",
+      plural(tokens.global_batch_size, "sample"), format_count(rounds), format_count(most)));
+  return false;
+}
+
 }  // namespace
 
 int slice_count(const Config& config, int tp) {
@@ -79,9 +99,12 @@ std::optional<GridShape> choose_grid(const Config& config, int ranks, std::optio
     return std::nullopt;
   }
   const std::vector<std::string> faults = grid_faults(config, ranks, dp);
-  if (faults.empty()) return GridShape{parallel.tp, ranks / parallel.tp / parallel.pp, parallel.pp};
-  findings.problems.push_back(join(faults, "; ") + ". " + usable_grids(config, ranks));
-  return std::nullopt;
+  if (!faults.empty()) {
+    findings.problems.push_back(join(faults, "; ") + ". " + usable_grids(config, ranks));
+    return std::nullopt;
+  }
+  const GridShape grid{parallel.tp, ranks / parallel.tp / parallel.pp, parallel.pp};
+  return check_rounds(config, grid, findings) ? std::optional(grid) : std::nullopt;
 }
 
 RunPlan::RunPlan(Config config, GridShape grid, Device device)
@@ -135,6 +158,12 @@ void RunPlan::remark(Findings& findings) const {
     findings.notes.push_back(
         fmt::format("tp = {} does not divide exact mode's {} slices, so some ranks wait for others",
                     grid().tp, layout_.slices()));
+  }
+  const Index step_tokens = batch().samples * config_.tokens.sequence_length;
+  if (step_tokens > kPlausibleStepTokens) {
+    findings.warnings.push_back(fmt::format(
+        "one step takes {}; note that tokens.global_batch_size counts samples and not tokens",
+        plural(step_tokens, "token")));
   }
   const Index micro_batches = batch().micro_batches();
   if (micro_batches < grid().dp) {

@@ -85,9 +85,9 @@ class StartSearch {
 
   /// The start from the newest checkpoint that is not known to be damaged.
   Start next(Findings& findings) {
-    Start start = own_ || (source_ && !foreign_) ? next_checkpoint(findings)
-                  : foreign_                     ? foreign_start(config_, source_->path, findings)
-                             : Start{.description = "fresh weights", .config = config_};
+    Start start{.description = "fresh weights", .config = config_};
+    if (foreign_) start = foreign_start(config_, source_->path, findings);
+    if (!candidates_.empty()) start = next_checkpoint(findings);
     start.header.config = to_yaml(start.config);
     start.header.fingerprint = request_.fingerprint;
     if (source_) {
@@ -95,8 +95,7 @@ class StartSearch {
         if (!includes(start.header.sources, spelling)) start.header.sources.push_back(spelling);
       }
     }
-    std::error_code error;
-    if (!own_ && std::filesystem::exists(folder_ + "/latest.txt", error)) {
+    if (!own_ && has_latest()) {
       findings.warnings.push_back(
           fmt::format("{} has a latest.txt but no checkpoint, so the job starts from {}", folder_,
                       start.description));
@@ -114,8 +113,8 @@ class StartSearch {
     }
     if (damage_.size() < candidates_.size()) return;
     throw RunError(
-        "no checkpoint in {} is sound; restore one, or start again in a new "
-        "checkpoints_path:\n  - {}",
+        "no checkpoint in {} is sound; restore one, or start again in a new checkpoints_path:"
+        "\n  - {}",
         own_ ? folder_ : source_->path, join(damage_, "\n  - "));
   }
 
@@ -133,17 +132,29 @@ class StartSearch {
  private:
   [[noreturn]] static void refuse_foreign(const StartSource& source) {
     throw InputError(
-        "{}: {} holds another program's model, of which only the weights can be used; "
-        "give it as model.init_method.path, with a checkpoints_path of its own",
+        "{}: {} holds another program's model, of which only the weights can be used; give it as "
+        "model.init_method.path, with a checkpoints_path of its own",
         source.key, source.path);
   }
 
+  bool has_latest() const {
+    std::error_code error;
+    return std::filesystem::exists(folder_ + "/latest.txt", error);
+  }
+
   void expect_no_earlier_run() const {
+    if (has_latest() && is_foreign_model(folder_)) {
+      throw InputError(
+          "checkpoints.checkpoints_path: {} holds another program's run, whose latest.txt would be "
+          "overwritten; choose a new folder, and to start from those weights, give the old one as "
+          "model.init_method.path",
+          folder_);
+    }
     const std::vector<std::string> damaged = list_damaged(folder_);
     if (damaged.empty()) return;
     throw RunError(
-        "{} holds only damaged checkpoints, such as {}; restore one, or start again in a "
-        "new checkpoints_path",
+        "{} holds only damaged checkpoints, such as {}; restore one, or start again in a new "
+        "checkpoints_path",
         folder_, damaged.back());
   }
 
@@ -193,8 +204,7 @@ class StartSearch {
     if (is_same_path(source_->path, newest)) return;
     findings.problems.push_back(fmt::format(
         "{0} is {1}, but {2} already holds a run, at step {3}, that did not start from there; to "
-        "roll "
-        "back or branch, choose a new checkpoints_path; to continue that run, leave out {0}",
+        "roll back or branch, choose a new checkpoints_path; to continue that run, leave out {0}",
         source_->key, source_->path, folder_, saved.progress.step));
   }
 
@@ -207,6 +217,27 @@ class StartSearch {
   std::vector<ListedCheckpoint> candidates_;  ///< The step is -1 for a file that was named.
   std::vector<std::string> damage_;           ///< What is wrong with the first candidates.
 };
+
+Start weights_to_evaluate(const Config& config, const std::string& resume) {
+  std::string path = resume;
+  if (path.empty() && !list_checkpoints(config.checkpoints.path).empty())
+    path = config.checkpoints.path;
+  for (const StartSource& source : sources_of(config, resume)) {
+    if (path.empty() && !is_same_path(source.path, config.checkpoints.path)) path = source.path;
+  }
+  if (path.empty()) {
+    throw InputError("{} holds no checkpoint to evaluate; train first, or name one with --resume",
+                     config.checkpoints.path);
+  }
+  Findings findings;
+  if (list_checkpoints(path).empty() && is_foreign_model(path))
+    return foreign_start(config, path, findings);
+  const CheckpointReader reader(resolve_checkpoint(path));
+  Start start = reconcile(config, {}, Purpose::weights, reader.path(), reader.header(), findings);
+  findings.throw_problems();
+  start.header.progress = reader.header().progress;
+  return start;
+}
 
 /// Gives all ranks what they need of rank 0's start.
 void share_start(Start& start, const Communicator& world) {
@@ -261,24 +292,12 @@ Start preview_start(const Config& config, const StartRequest& request, Findings&
   }
 }
 
-Start find_weights(const Config& config, const std::string& resume) {
-  std::string path = resume;
-  if (path.empty() && !list_checkpoints(config.checkpoints.path).empty())
-    path = config.checkpoints.path;
-  for (const StartSource& source : sources_of(config, resume)) {
-    if (path.empty() && !is_same_path(source.path, config.checkpoints.path)) path = source.path;
-  }
-  if (path.empty()) {
-    throw InputError("{} holds no checkpoint to evaluate; train first, or name one with --resume",
-                     config.checkpoints.path);
-  }
-  Findings findings;
-  if (list_checkpoints(path).empty() && is_foreign_model(path))
-    return foreign_start(config, path, findings);
-  const CheckpointReader reader(resolve_checkpoint(path));
-  Start start = reconcile(config, {}, Purpose::weights, reader.path(), reader.header(), findings);
-  findings.throw_problems();
-  start.header.progress = reader.header().progress;
+Start find_weights(const Config& config, const std::string& resume, const Communicator& world) {
+  // Rank 0 alone chooses, since a running job may publish a newer file at any moment.
+  Start start = world.agree([&] {
+    return world.rank() == 0 ? weights_to_evaluate(config, resume) : Start{.config = config};
+  });
+  share_start(start, world);
   return start;
 }
 

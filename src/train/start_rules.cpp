@@ -1,19 +1,23 @@
 #include "start_rules.hpp"
 
 #include "anygrid/config/load.hpp"
+#include "anygrid/core/text.hpp"
 #include "anygrid/core/version.hpp"
 
 namespace anygrid {
 namespace {
 
-void check_same_model(const ModelConfig& saved, const ModelConfig& model, const std::string& path,
+bool check_same_model(const ModelConfig& saved, const ModelConfig& model, const std::string& path,
                       Findings& findings) {
-  for (const auto& [key, old_value, new_value] : compare_mathematics(saved, model)) {
-    findings.problems.push_back(fmt::format(
-        "{} is {}, but {} holds a model with {}; restore the value, or train the other model "
-        "afresh in a new checkpoints_path",
-        key, new_value, path, old_value));
-  }
+  std::vector<std::string> changes;
+  for (const auto& [key, old_value, new_value] : compare_mathematics(saved, model))
+    changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
+  if (changes.empty()) return true;
+  findings.problems.push_back(
+      fmt::format("{} holds another model: {}. Change that back, or train the new model afresh in "
+                  "a new checkpoints_path",
+                  path, join(changes, "; ")));
+  return false;
 }
 
 /// A batch that merely follows from other keys must not change by accident.
@@ -26,15 +30,13 @@ void settle_batch(const TokensConfig& saved, TokensConfig& tokens, const std::st
   if (only_dp_differs) {
     findings.notes.push_back(
         fmt::format("the global batch stays at the checkpoint's {} samples, although "
-                    "parallelism.dp now implies "
-                    "{}; set tokens.global_batch_size to change it",
+                    "parallelism.dp now implies {}; set tokens.global_batch_size to change it",
                     saved.global_batch_size, tokens.global_batch_size));
   } else {
     findings.problems.push_back(
         fmt::format("micro_batch_size x batch_accumulation_per_replica x dp gives a global batch "
-                    "of {0}, but {1} "
-                    "was trained with {2}; set tokens.global_batch_size to {2} to keep it, or to "
-                    "{0} to change it",
+                    "of {0}, but {1} was trained with {2}; set tokens.global_batch_size to {2} to "
+                    "keep it, or to {0} to change it",
                     tokens.global_batch_size, path, saved.global_batch_size));
   }
   tokens.global_batch_size = saved.global_batch_size;
@@ -46,16 +48,14 @@ void check_exact_mode(const Config& before, const CheckpointHeader& saved, const
   if (config.tokens.micro_batch_size != before.tokens.micro_batch_size) {
     findings.problems.push_back(
         fmt::format("tokens.micro_batch_size is {}, but {} was trained with {}; in exact mode it "
-                    "fixes the order "
-                    "of sums, so restore it or turn parallelism.exact off",
+                    "fixes the order of sums, so restore it or turn parallelism.exact off",
                     config.tokens.micro_batch_size, path, before.tokens.micro_batch_size));
   }
   if (request.slices != saved.slices) {
-    findings.problems.push_back(
-        fmt::format("parallelism.exact_max_tp gives {0} slices, but {1} was trained with {2}; in "
-                    "exact mode they "
-                    "fix the order of sums, so set it to {2} or turn parallelism.exact off",
-                    request.slices, path, saved.slices));
+    findings.problems.push_back(fmt::format(
+        "parallelism.exact_max_tp gives {0} slices, but {1} was trained with {2}; in exact mode "
+        "they fix the order of sums, so set it to {2} or turn parallelism.exact off",
+        request.slices, path, saved.slices));
   }
   if (saved.build_id != build_id()) {
     findings.warnings.push_back(fmt::format(
@@ -63,10 +63,10 @@ void check_exact_mode(const Config& before, const CheckpointHeader& saved, const
         saved.build_id, build_id()));
   }
   if (!request.fingerprint.empty() && saved.fingerprint != request.fingerprint) {
-    findings.warnings.push_back(fmt::format(
-        "{} comes from another processor type or library ({}; this is {}), so the bits may differ "
-        "from here on",
-        path, saved.fingerprint, request.fingerprint));
+    findings.warnings.push_back(
+        fmt::format("{} comes from another processor type or library ({}; this is {}), so the bits "
+                    "may differ from here on",
+                    path, saved.fingerprint, request.fingerprint));
   }
 }
 
@@ -108,7 +108,8 @@ Start reconcile(const Config& config, const StartRequest& request, Purpose purpo
               .from_own_folder = purpose == Purpose::carry_on,
               .config = config};
   if (before.tokenizer == config.tokenizer) start.header.files = saved.files;
-  check_same_model(before.model, config.model, path, findings);
+  // With another model, whatever else differs is beside the point.
+  if (!check_same_model(before.model, config.model, path, findings)) return start;
   if (purpose == Purpose::weights || !saved.has_optimizer) {
     start.description = "the weights of " + path;
     if (purpose != Purpose::weights)

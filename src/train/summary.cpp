@@ -48,6 +48,8 @@ std::string describe_batch(const RunPlan& plan) {
                      plural(tokens.train_steps, "step"));
 }
 
+}  // namespace
+
 std::string describe_memory(const MemoryForecast& memory) {
   std::vector<std::string> parts;
   for (const auto& [kind, bytes] : memory.kinds) parts.push_back(kind + " " + format_bytes(bytes));
@@ -55,8 +57,6 @@ std::string describe_memory(const MemoryForecast& memory) {
       "{} a rank: {}{}", format_bytes(memory.total()), join(parts, ", "),
       memory.host_bytes > 0 ? "; and " + format_bytes(memory.host_bytes) + " on the host" : "");
 }
-
-}  // namespace
 
 void say_item(Console& console, std::string_view label, std::string_view text) {
   if (!text.empty()) console.say(fmt::format("{:<11} {}", label, text));

@@ -102,6 +102,17 @@ BOOST_AUTO_TEST_CASE(assumptions_are_stated_for_configs_written_for_nanotron) {
                  {"rope_interleaved", "rope_theta", "_use_doc_masking", "shuffle", "so equal"});
 }
 
+BOOST_AUTO_TEST_CASE(keys_that_do_less_than_they_seem_to_are_pointed_out) {
+  check_mentions(Parse({"checkpoints.keep_every=10"}).warnings, {"keep_last"});
+  check_mentions(Parse({"validation.dataset.dataset_folder=v"}).notes, {"val_check_interval"});
+  check_mentions(Parse({kRate + "lr_warmup_steps=1000"}).notes, {"before the warm-up"});
+  check_mentions(Parse({"data.dataset=null"}).notes, {"random"});
+}
+
+BOOST_AUTO_TEST_CASE(the_built_in_tokenizer_is_named_in_any_letter_case) {
+  BOOST_TEST(Parse({"tokenizer.tokenizer_name_or_path=Bytes"}).sound().tokenizer == "bytes");
+}
+
 BOOST_AUTO_TEST_CASE(either_era_may_give_adams_keys) {
   const std::string text = kSmallConfig + "optimizer:\n  optimizer_factory: {adam_eps: 0.5}\n";
   BOOST_TEST(Parse({}, text).sound().optimizer.epsilon == 0.5);

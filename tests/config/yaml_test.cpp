@@ -144,6 +144,8 @@ BOOST_AUTO_TEST_CASE(broken_files_are_named_with_their_line) {
   check_problem(Parse({}, "# nothing\n"), {"empty"});
   check_problem(Parse({}, "just some text"), {"key: value"});
   check_problem(Parse({"tokens.train_steps"}), {"key.path=value"});
+  check_problem(Parse({"model.init_method.path="}), {"empty", "null"});
+  check_problem(Parse({}, "```yaml\n" + kSmallConfig), {"Markdown"});
   check_problem(Parse({"tokens.train_steps.x=1"}), {"no keys inside"});
   BOOST_TEST(contains(error_of([] { read_config_file("no/such.yaml"); }), "no/such.yaml"));
   BOOST_TEST(contains(error_of([] { read_config_file("/"); }), "directory"));

@@ -199,7 +199,7 @@ BOOST_AUTO_TEST_CASE(tokenizer_json) {
           "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}]})",
       .model = R"("type": "BPE", "unk_token": "a", "ignore_merges": true)"};
   const auto read = [](const std::string& json) {
-    const Tokenizer bpe = Tokenizer::from_json(json, "fuzzed");
+    const Tokenizer bpe = Tokenizer::from_files({{"tokenizer.json", json}}, "fuzzed");
     const Tokens tokens = bpe.encode("the aaaaa 1212 <s> e\u0301語\n\n!");
     for (const int token : tokens) BOOST_REQUIRE(token >= 0 && token < bpe.vocabulary_size());
     bpe.decode(tokens);

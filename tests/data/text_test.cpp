@@ -140,6 +140,19 @@ BOOST_AUTO_TEST_CASE(a_folder_gives_its_text_in_order) {
   CHECK_SAYS(error_of([&] { documents_at(scratch.path()); }), "d.parquet is a parquet table");
 }
 
+BOOST_AUTO_TEST_CASE(records_under_the_name_of_plain_text_get_a_warning) {
+  const Scratch scratch;
+  const auto warnings_for = [&](const std::string& name, const std::string& contents) {
+    Findings findings;
+    list_text_files(scratch.write(name, contents), findings);
+    return join(findings.warnings, "\n");
+  };
+  CHECK_SAYS(warnings_for("part-0000", as_json_lines({"a", "b"})), "as one plain text");
+  CHECK_SAYS(warnings_for("table.csv", "id,text\n1,a\n"), "as one plain text");
+  BOOST_TEST(warnings_for("a.jsonl", as_json_lines({"a"})) == "");
+  BOOST_TEST(warnings_for("a.txt", "{ opens a set\n") == "");
+}
+
 BOOST_AUTO_TEST_CASE(all_ranks_tokenize_in_input_order, *boost::unit_test::label("parallel")) {
   const Scratch scratch;
   const std::string root = shared_path(scratch);
@@ -163,7 +176,7 @@ BOOST_AUTO_TEST_CASE(all_ranks_tokenize_in_input_order, *boost::unit_test::label
     tokens.insert(tokens.end(), part.begin(), part.end());
     CHECK_SAYS(read_file(path + ".metadata"), fmt::format("{}|2\n{}\n", root, part.size()));
   }
-  const Tokenizer bpe = Tokenizer::from_json(json, "");
+  const Tokenizer bpe = Tokenizer::from_files({{"tokenizer.json", json}}, "");
   BOOST_CHECK(tokens == bpe.encode(join(documents, "<eos>") + "<eos>"));
   BOOST_CHECK(totals.tokens == std::ssize(tokens) && totals.documents == 301 && ends.size() == 301);
   for (const int end : ends) BOOST_CHECK(tokens[end - 1] == bpe.find("<eos>"));

@@ -14,7 +14,7 @@ namespace {
 enum : std::int32_t { kTh = 256, kThe, kSpaceThe, kAa, kAaaa, k12, kTwoLines, kEos };
 
 Tokenizer built_from(const TokenizerParts& parts) {
-  return Tokenizer::from_json(parts.json(), "tokenizer.json");
+  return Tokenizer::from_files({{"tokenizer.json", parts.json()}}, "tokenizer.json");
 }
 
 std::string refusal_of(const TokenizerParts& parts) {

@@ -97,6 +97,15 @@ BOOST_AUTO_TEST_CASE(a_folder_takes_no_new_source_but_its_newest_file) {
   BOOST_TEST(job.curve() == unbroken_job().curve());
 }
 
+BOOST_AUTO_TEST_CASE(a_folder_with_a_nanotron_run_is_left_alone) {
+  const Job job;
+  const std::string latest = job.scratch().write("out/latest.txt", "40");
+  job.scratch().write("out/40/model_config.json", "{}");
+  job.scratch().write("out/40/model/weights", "");
+  check_says(job.train({}, {}, 2).err, {"another program's run", "init_method.path"});
+  BOOST_TEST(read_file(latest) == "40");
+}
+
 BOOST_AUTO_TEST_CASE(weights_alone_begin_a_new_run_once) {
   Job job({assignment("model.init_method.path", unbroken_job().folder()),
            "model.init_method.std=null", "checkpoints.save_initial_state=true",
@@ -129,7 +138,7 @@ BOOST_AUTO_TEST_CASE(the_load_keys_act_on_the_source_and_not_on_a_requeue) {
 
 BOOST_AUTO_TEST_CASE(another_model_or_other_data_is_refused) {
   for (const auto& [edit, words] : std::map<std::string, Words>{
-           {"m.intermediate_size=64", {"intermediate_size is 64", "with 50"}},
+           {"m.intermediate_size=64", {"intermediate_size was 50, and is 64"}},
            {"m.rope_theta=50000", {"rope_theta"}},
            {"m.tie_word_embeddings=false", {"tie_word_embeddings"}},
            {"tokens.sequence_length=8", {"stage"}},

@@ -75,6 +75,11 @@ BOOST_AUTO_TEST_CASE(the_time_limit_saves_and_asks_to_be_started_again) {
   expect_last_step_saved(job);
 }
 
+BOOST_AUTO_TEST_CASE(a_time_limit_that_allows_no_step_is_pointed_out) {
+  BOOST_TEST(contains(Job({"general.time_limit_seconds=0.01"}).train({}, {}, 75).err,
+                      "no room for a step"));
+}
+
 BOOST_AUTO_TEST_CASE(the_kill_switch_saves_and_stays_in_force) {
   Job job(endless());
   job.set("general.kill_switch_path=" + job.scratch() / "switch");

@@ -89,10 +89,32 @@ BOOST_AUTO_TEST_CASE(bad_input_is_named_once_and_writes_nothing) {
   BOOST_TEST(contains(refusal({"--zero=4"}, 1), "--zero"));
   BOOST_TEST(contains(refusal({"--set", "data.dataset.hf_dataset_or_datasets=/no/such.txt"}, 2),
                       "/no/such.txt"));
+  BOOST_TEST(contains(refusal({"--resume", ""}, 1), "--resume: the value is empty"));
+  BOOST_TEST(contains(refusal({"--resume", "s3://bucket/run"}, 1), "aws s3 sync"));
   BOOST_TEST(contains(run({"trian"}, 2).err, "no subcommand trian"));
   BOOST_TEST(contains(run(job.arguments("eval"), 2).err, "validation.dataset"));
   BOOST_TEST(job.saved_steps().empty());
   BOOST_TEST(job.metrics().empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_job_too_large_for_its_node_is_refused_before_it_allocates) {
+  const Outcome outcome = Job({"m.hidden_size=4194304"}).train({.dp = 2}, {}, 2);
+  BOOST_TEST(contains(outcome.err, "not enough memory: 2 ranks"), outcome.err);
+  BOOST_TEST(outcome.peak_bytes < 200e6);
+}
+
+BOOST_AUTO_TEST_CASE(a_validation_loss_that_is_not_finite_is_never_saved) {
+  Job job({"optimizer.learning_rate_scheduler={learning_rate: 1e38, lr_warmup_style: constant}",
+           "tokens.val_check_interval=1", "checkpoints.checkpoint_interval=1"});
+  job.set("validation.dataset.hf_dataset_or_datasets=" + job.text_file());
+  BOOST_TEST(contains(job.train({}, {}, 1).err, "validation loss"));
+  BOOST_TEST(job.saved_steps().empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_result_that_cannot_be_written_is_a_failure) {
+  BOOST_TEST(Process({"sh", "-c", "\"$ANYGRID\" plan input/tiny.yaml --ranks 1 >/dev/full"})
+                 .wait()
+                 .status == 1);
 }
 
 BOOST_AUTO_TEST_CASE(help_lists_subcommands_and_keys) {
@@ -103,11 +125,13 @@ BOOST_AUTO_TEST_CASE(help_lists_subcommands_and_keys) {
 
 BOOST_AUTO_TEST_CASE(plan_lists_every_problem_and_still_gives_figures) {
   const Job job({"data.dataset.hf_dataset_or_datasets=/no/such.txt",
+                 "checkpoints.checkpoints_path=/dev/null/out",
                  "checkpoints.resume_checkpoint_path=/no/run"});
   const std::string json =
       run(job.arguments("plan") + Words{"--ranks=6", "--pp=3", "--json"}, 2).out;
   BOOST_TEST(contains(json, "/no/such.txt"));
   BOOST_TEST(contains(json, "/no/run"));
+  BOOST_TEST(contains(json, "/dev/null is not a folder"));
   BOOST_TEST(json_field(json, "parameters") ==
              261 * 32 + 3 * (32 * (32 + 16 + 16 + 32 + 3 * 50) + 2 * 32) + 32);
   BOOST_TEST(json_field(json, "global_batch_size") == 7);

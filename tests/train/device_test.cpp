@@ -6,6 +6,7 @@
 
 #include "../../src/train/device_shares.hpp"
 #include "anygrid/comm/communicator.hpp"
+#include "anygrid/train/device_memory.hpp"
 #include "support/scratch.hpp"
 #include "support/world.hpp"
 
@@ -42,6 +43,37 @@ BOOST_AUTO_TEST_CASE(the_tightest_quota_above_a_control_group_counts) {
   BOOST_TEST(!cpu_quota(root.path()));
   root.write("sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_quota_us", "300000\n");
   BOOST_TEST(cpu_quota(root.path()).value() == 3);
+}
+
+BOOST_AUTO_TEST_CASE(the_ranks_of_a_node_must_fit_it_together,
+                     *boost::unit_test::label("parallel")) {
+  const Communicator& world = test::world();
+  const test::Scratch own;
+  std::string root = own.path();
+  world.broadcast(root);
+  const auto refusal = [&](Index each) {
+    return test::error_of([&] { expect_host_memory(each, "Advice.", world, root); });
+  };
+  const Index share = (Index{1} << 20) / world.size();
+  BOOST_TEST(refusal(Index{1} << 62) == "");  // Nothing is known.
+
+  own.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 1000 kB\nSwapFree: 24 kB\n");
+  own.write("proc/self/cgroup", "0::/job/task\n");
+  own.write("sys/fs/cgroup/job/task/memory.max", "max\n");
+  BOOST_TEST(refusal(share) == "");
+  BOOST_TEST(test::contains(refusal(share + 1), "can spare only 1.00 MiB. Advice."));
+  BOOST_TEST(test::contains(refusal(Index{1} << 62), "EiB"));
+
+  own.write("sys/fs/cgroup/job/memory.max", "524288\n");
+  BOOST_TEST(refusal(share / 2) == "");
+  BOOST_TEST(test::contains(refusal(share), "is 512 KiB"));
+  own.write("proc/self/cgroup", "4:memory:/job\n");
+  own.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "262144\n");
+  BOOST_TEST(test::contains(refusal(share), "is 256 KiB"));
+
+  setenv("ANYGRID_OVERCOMMIT", "1", 1);
+  BOOST_TEST(refusal(share) == "");
+  unsetenv("ANYGRID_OVERCOMMIT");
 }
 
 BOOST_AUTO_TEST_CASE(ranks_take_different_gpus_whatever_each_can_see) {

@@ -50,6 +50,18 @@ BOOST_AUTO_TEST_CASE(impossible_grids_are_refused_with_ones_that_work) {
   BOOST_TEST(test::contains(grid_problem(config, 4), "exact_max_tp = 2"));
 }
 
+BOOST_AUTO_TEST_CASE(a_batch_given_in_tokens_is_questioned_or_refused) {
+  Config config = llama_405b();
+  config.tokens.global_batch_size = 4'000'000;
+  BOOST_TEST(test::contains(grid_problem(config, 128), "counts samples"));
+  BOOST_TEST(grid_problem(config, 128 * 16) == "");
+  Findings findings;
+  RunPlan(config, {8, 16, 16}, Device::cuda).remark(findings);
+  BOOST_TEST(test::contains(findings.warnings.at(0), "counts samples"));
+  config.parallelism.engine = PipelineEngine::all_forward_all_backward;
+  BOOST_TEST(test::contains(grid_problem(config, 128 * 16), "counts samples"));
+}
+
 BOOST_AUTO_TEST_CASE(no_buffer_grows_with_the_number_of_replicas) {
   for (const bool exact : {false, true}) {
     for (int zero = 0; zero <= 3; ++zero) {
@@ -130,6 +142,17 @@ BOOST_AUTO_TEST_CASE(metrics_keep_each_step_once_and_every_digit) {
              "\"lr\": 0, \"consumed_samples\": 8, "
              "\"step_seconds\": 0.5, \"tokens_per_second\": 128, \"val_loss\": 2.5, "
              "\"save_stall_seconds\": 0.25}\n");
+}
+
+BOOST_AUTO_TEST_CASE(metrics_resume_after_their_last_whole_row) {
+  const test::Scratch scratch;
+  const std::string rows = "{\"step\": 1}\n{\"step\": 2}";
+  for (const std::string& tail :
+       {std::string(), std::string("\r\n\n"), std::string("\n\0\0\n", 4)}) {
+    const std::string path = scratch.write("metrics.jsonl", rows + tail);
+    const MetricsFile file(path, 2);
+    BOOST_TEST(test::read_file(path) == rows + "\n");
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -40,6 +40,9 @@ std::vector<std::string> apply_retention(const std::string& folder, Index newest
 /// Renames a checkpoint to a free name that ends in ".damaged", and returns that.
 std::string set_aside(const std::string& path);
 
+/// Whether a job could create the folder and write to it, found out without doing either.
+void check_writable(const std::string& folder, Findings& findings);
+
 /// Creates the folder, keeps other jobs out of it, and clears what a killed job left half-written.
 /// The system drops the lock when the process ends, however that happens.
 class FolderLock {

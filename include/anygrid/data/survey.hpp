@@ -6,6 +6,7 @@
 
 #include "anygrid/config/config.hpp"
 #include "anygrid/core/findings.hpp"
+#include "anygrid/data/tokenizer.hpp"
 
 namespace anygrid {
 
@@ -24,6 +25,7 @@ struct DatasetSurvey {
 /// Given the position saved at `step`, it passes over finished stages and checks the one under way
 /// as TrainingData::restore does, except for the contents of text that needs tokenizing.
 std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings,
-                                       std::string_view position = {}, Index step = 0);
+                                       std::string_view position = {}, Index step = 0,
+                                       const NamedFiles& tokenizer_copy = {});
 
 }  // namespace anygrid

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,16 +15,19 @@ namespace anygrid {
 
 struct TokenizerTables;
 
+/// Files' contents by their names, such as those that a checkpoint keeps of its tokenizer.
+using NamedFiles = std::map<std::string, std::string>;
+
 /// The built-in `bytes` tokenizer, or byte-level BPE with the ids of the `tokenizers` library.
 /// Immutable, cheap to copy, and safe to share between threads. Failures are InputErrors.
 class Tokenizer {
  public:
   /// `name` is "bytes", a tokenizer.json, a folder that holds one, or a hub name in the local
-  /// cache.
-  static Tokenizer load(const std::string& name);
+  /// cache. If it leads nowhere, a `copy` with a tokenizer.json stands in.
+  static Tokenizer load(const std::string& name, const NamedFiles& copy = {});
 
-  /// From the text of a tokenizer.json; `origin` names it in messages.
-  static Tokenizer from_json(std::string_view json, const std::string& origin);
+  /// From a tokenizer.json and the files beside it; `origin` names it in messages.
+  static Tokenizer from_files(const NamedFiles& files, const std::string& origin);
 
   /// With `add_special`, includes what the post-processor adds, such as Llama 3's BOS.
   std::vector<std::int32_t> encode(std::string_view text, bool add_special = true) const;
@@ -39,9 +43,6 @@ class Tokenizer {
 
   /// The eos_token that the files beside tokenizer.json name.
   std::optional<std::int32_t> eos() const;
-
-  /// The tokenizer.json that load() read; empty for `bytes` and from_json().
-  const std::string& file() const;
 
   /// For the data module's own use.
   const TokenizerTables& tables() const { return *tables_; }

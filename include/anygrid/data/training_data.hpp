@@ -8,6 +8,7 @@
 #include "anygrid/core/console.hpp"
 #include "anygrid/core/findings.hpp"
 #include "anygrid/data/sample.hpp"
+#include "anygrid/data/tokenizer.hpp"
 
 namespace anygrid {
 
@@ -18,9 +19,10 @@ class Communicator;
 class TrainingData {
  public:
   /// Collective. Opens the datasets of the stages that steps `first_step` to train_steps use, and
-  /// tokenizes text into the cache. All ranks throw alike.
+  /// tokenizes text into the cache. All ranks throw alike. Rank 0's `tokenizer_copy` stands in for
+  /// a tokenizer that is gone.
   TrainingData(const Config& config, const Communicator& world, Console& console,
-               Index first_step = 1);
+               Index first_step = 1, const NamedFiles& tokenizer_copy = {});
   TrainingData(TrainingData&&) noexcept;
   ~TrainingData();
 
@@ -47,7 +49,8 @@ class TrainingData {
 class ValidationData {
  public:
   /// Collective, like TrainingData. The config must have a validation dataset.
-  ValidationData(const Config& config, const Communicator& world, Console& console);
+  ValidationData(const Config& config, const Communicator& world, Console& console,
+                 const NamedFiles& tokenizer_copy = {});
   ValidationData(ValidationData&&) noexcept;
   ~ValidationData();
 

@@ -1,18 +1,15 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
 
 #include "anygrid/core/findings.hpp"
+#include "anygrid/data/tokenizer.hpp"
 #include "anygrid/layout/parameters.hpp"
 
 namespace anygrid {
-
-/// Small files by name, with their contents.
-using NamedFiles = std::map<std::string, std::string>;
 
 /// A model's weights on disk, whoever wrote them, read by one process in bounded memory.
 class StoredModel {

@@ -11,12 +11,16 @@ namespace anygrid {
 
 /// A rank's memory by kind: on the GPU if it has one.
 struct MemoryForecast {
-  int stage = 0;
   std::vector<std::pair<std::string, Index>> kinds;
   Index host_bytes = 0;  ///< Beside a GPU's: the checkpoint snapshot and buffers.
 
   Index total() const;
+
+  /// Evaluation never writes to gradients, moments or a snapshot, so they take no host memory.
+  MemoryForecast for_evaluation() const;
 };
+
+MemoryForecast forecast_memory(const RunPlan& plan, GridPoint point, int threads);
 
 /// Of the rank that needs most.
 MemoryForecast forecast_memory(const RunPlan& plan, int threads);

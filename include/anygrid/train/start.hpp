@@ -51,8 +51,8 @@ Start start_job(const Config& config, const StartRequest& request, const Communi
 Start preview_start(const Config& config, const StartRequest& request, Findings& findings);
 
 /// For evaluation: the weights that --resume names, even if checkpoints_path holds others; without
-/// it, those that a job would start from. Only the model has to match, and a damaged
-/// file is an error. One process, no lock.
-Start find_weights(const Config& config, const std::string& resume);
+/// it, those that a job would start from. Only the model has to match, and a damaged file is an
+/// error. Collective; it takes no lock.
+Start find_weights(const Config& config, const std::string& resume, const Communicator& world);
 
 }  // namespace anygrid

@@ -8,6 +8,9 @@
 
 namespace anygrid {
 
+/// Such as "3.20 GiB a rank: weights 512 MiB, ...".
+std::string describe_memory(const MemoryForecast& memory);
+
 /// One aligned line of a summary.
 void say_item(Console& console, std::string_view label, std::string_view text);
 
