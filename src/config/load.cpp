@@ -133,6 +133,19 @@ void check_validation(Section& run, Config& config) {
   config.tokens.validation_interval = 0;
 }
 
+/// Keeps a rank's bytes within 64 bits, so that the check of its memory can be trusted.
+void check_activations(Section& run, const Config& config) {
+  const ModelConfig& model = config.model;
+  const Index width = model.hidden + model.intermediate + model.heads * model.head_dim;
+  const Index tokens = config.tokens.micro_batch_size * config.tokens.sequence_length;
+  if (!run.failed("tokens.") &&
+      static_cast<double>(width * model.layers) * static_cast<double>(tokens) > 1e15) {
+    run.problem(
+        "tokens.sequence_length",
+        "a micro-batch would have more than 10^15 activations; lower it, or micro_batch_size");
+  }
+}
+
 void check_against_model(Section& run, const Config& config, const DataHints& data) {
   const ModelConfig& model = config.model;
   if (config.tokens.sequence_length > model.max_positions && model.max_positions > 0) {
@@ -196,7 +209,10 @@ bool read_run(Source& source, const Node& root, const ModelLookup& lookup, Confi
       (hints.weights || has_model_sizes(model) ||
        !(run.failed("model.init_method.path") || run.failed("model.model_config"))) &&
       read_model(source, kModelPrefix, model, hints, config);
-  if (model_known) check_against_model(run, config, hints.data);
+  if (model_known) {
+    check_activations(run, config);
+    check_against_model(run, config, hints.data);
+  }
   report_ignored(run, source);
 
   const auto sizing = {"tokens.", "parallelism.tp", "parallelism.pp", "parallelism.dp"};

@@ -109,6 +109,10 @@ BOOST_AUTO_TEST_CASE(keys_that_do_less_than_they_seem_to_are_pointed_out) {
   check_mentions(Parse({"data.dataset=null"}).notes, {"random"});
 }
 
+BOOST_AUTO_TEST_CASE(sizes_whose_bytes_would_overflow_are_refused) {
+  check_problem(Parse({"tokens.sequence_length=1e9", "m.intermediate_size=16e6"}), {"activations"});
+}
+
 BOOST_AUTO_TEST_CASE(the_built_in_tokenizer_is_named_in_any_letter_case) {
   BOOST_TEST(Parse({"tokenizer.tokenizer_name_or_path=Bytes"}).sound().tokenizer == "bytes");
 }
