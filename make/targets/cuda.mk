@@ -28,7 +28,7 @@ $(BUILD)/cuda_host/anygrid: $(CLI_OBJECTS) $(STAND_IN_OBJECTS) $(ORDINARY_OBJECT
 $(BUILD)/cuda_host/cuda_host: $(call objects_in,tests/cuda_host) $(BUILD)/libsupport.a $(STAND_IN_OBJECTS) $(ORDINARY_OBJECTS)
 	@$(call link,-rdynamic -ldl $(BOOST_CONTEXT_LIBS) $(BOOST_TEST_LIBS))
 
-.PHONY: test-cuda-host cudnn-frontend cuda-variants
+.PHONY: test-cuda-host cudnn-frontend cuda-variants test-cudnn
 test-cuda-host: $(BUILD)/cuda_host/anygrid $(BUILD)/cuda_host/cuda_host ## run the CUDA back end on a stand-in for the GPU
 	@messages=$$(mktemp -d) && trap 'rm -rf "$$messages"' EXIT && \
 	  STAND_IN_MAILBOX=$$messages ANYGRID=$(abspath $<) tests/run $(BUILD)/cuda_host/cuda_host
@@ -39,11 +39,24 @@ cudnn-frontend: ## fetch cuDNN's header-only front end with pip, for later build
 
 ifeq ($(CUDA)$(if $(and $(HAS_CUDNN),$(NCCL_HEADERS)),+),1+)
 cuda-variants: $(CUDA_OBJECTS) $(CUDA_ALTERNATIVES:%.cpp=$(BUILD)/obj/%.o) ## compile the CUDA code with and without cuDNN and NCCL
+
+$(BUILD)/obj/tests/cuda_host/real_cudnn/%.o: FILE_FLAGS = $(CUDA_INCLUDES) -isystem $(CUDNN_FRONTEND) -O0
+$(BUILD)/cuda_host/real_cudnn: $(BUILD)/obj/tests/cuda_host/real_cudnn/plans_test.o $(BUILD)/libsupport.a $(LIBRARY)
+	@$(call link,$(BOOST_TEST_LIBS))
+
+$(BUILD)/cuda_host/idle_driver/libcuda.so.1: tests/cuda_host/real_cudnn/idle_driver.cpp
+	@mkdir -p $(@D)
+	@$(CXX) -shared -fPIC $< -o $@
+
+test-cudnn: $(BUILD)/cuda_host/real_cudnn $(BUILD)/cuda_host/idle_driver/libcuda.so.1 ## have the real cuDNN compile our attention for an A100 and an H100
+	@LD_LIBRARY_PATH=$(abspath $(BUILD)/cuda_host/idle_driver)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} tests/run $<
 else
-cuda-variants:
+cuda-variants test-cudnn:
 	$(error this needs nvcc, NCCL, cuDNN and its front end (make cudnn-frontend))
 endif
 
 # The linter reads the CUDA code with the stand-in's headers too, so it needs no toolkit either.
 tidy/src/backend/cuda tidy/src/backend/cuda/absent tidy/src/comm/nccl tidy/src/comm/nccl/absent \
 tidy/tests/cuda_host tidy/tests/cuda_host/stand_in: TIDY_FLAGS = $(STAND_IN_FLAGS)
+# This one needs the real front end.
+tidy/tests/cuda_host/real_cudnn: ;

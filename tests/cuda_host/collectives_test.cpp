@@ -4,9 +4,11 @@
 #include <array>
 
 #include "anygrid/comm/grid.hpp"
+#include "comm/nccl/gpu_collectives.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/device_array.hpp"
 #include "setting.hpp"
+#include "stand_in/stand_in.hpp"
 #include "support/world.hpp"
 
 namespace anygrid::checks {
@@ -76,6 +78,14 @@ BOOST_AUTO_TEST_CASE(a_ring_in_which_all_send_first_does_not_block) {
       BOOST_TEST(in.get(turn * 100'000 + 99'999) == sender);
     }
   });
+}
+
+BOOST_AUTO_TEST_CASE(a_pipeline_link_leaves_the_gpu_to_compute) {
+  const DeviceChoice device = choose_device("cuda", test::world());
+  const Index before = stand_in::nccl_blocks();
+  make_gpu_collectives(test::world().split(test::world().rank() / 2), "a link", *device.backend,
+                       false, Traffic::pipeline);
+  BOOST_TEST(stand_in::nccl_blocks() - before <= 4);
 }
 
 BOOST_AUTO_TEST_CASE(the_wait_for_a_late_rank_is_counted_once) {

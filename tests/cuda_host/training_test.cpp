@@ -182,7 +182,7 @@ BOOST_AUTO_TEST_CASE(cudnn_that_fails_its_check_is_not_used) {
   }
   for (const auto& [name, reason] :
        {std::pair("cudnn-wrong", "on a small case its output is off by"),
-        std::pair("cudnn-refuses", "no engine")}) {
+        std::pair("cudnn-refuses", "\"no engine\"")}) {
     const Setting fault("STAND_IN_FAULT", name);
     const Job job(short_run({kBfloat16}));
     BOOST_TEST(contains(job.train({}, kOnGpu).err, reason));
@@ -190,6 +190,11 @@ BOOST_AUTO_TEST_CASE(cudnn_that_fails_its_check_is_not_used) {
   }
   const Setting wish("ANYGRID_ATTENTION", "fast");
   BOOST_TEST(contains(Job().train({}, kOnGpu, 2).err, "'fast': set it to auto or blocked"));
+}
+
+BOOST_AUTO_TEST_CASE(a_product_without_a_kernel_is_named) {
+  const Setting fault("STAND_IN_FAULT", "cublas-refuses");
+  BOOST_TEST(contains(Job().train({}, kOnGpu, 1).err, "cuBLASLt has no kernel for the product"));
 }
 
 BOOST_AUTO_TEST_CASE(an_nccl_failure_or_stall_ends_the_job) {
@@ -202,6 +207,13 @@ BOOST_AUTO_TEST_CASE(an_nccl_failure_or_stall_ends_the_job) {
   const std::string error =
       Job({"general.stall_timeout_seconds=3"}).train({.tp = 2}, kOnGpu, 1).err;
   BOOST_TEST(contains(error, "for an NCCL operation in its tensor-parallel group"));
+}
+
+BOOST_AUTO_TEST_CASE(one_hardware_queue_is_not_accepted) {
+  const Setting habit("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+  const Job job({"tokens.train_steps=1"});
+  job.train({}, kOnGpu);
+  BOOST_TEST(job.saved_steps() == std::vector<long>{1});
 }
 
 BOOST_AUTO_TEST_CASE(running_out_of_memory_names_the_buffer) {

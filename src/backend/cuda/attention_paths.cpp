@@ -114,7 +114,8 @@ bool AttentionPaths::is_fused(const Attention& attention) {
   if (!has_warned_) {
     fmt::print(stderr,
                "warning: using the slower blocked attention for heads of {} at length {}, since "
-               "cuDNN's fails: {}. Try a newer cuDNN, or set ANYGRID_ATTENTION=blocked.\n",
+               "cuDNN's fails: {}. CUDNN_LOGLEVEL_DBG=2 says more. Try a newer cuDNN, or set "
+               "ANYGRID_ATTENTION=blocked.\n",
                attention.head_dim, attention.length, problem);
   }
   has_warned_ = true;

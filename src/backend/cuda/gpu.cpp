@@ -25,9 +25,11 @@ constexpr std::array kPeaks = {Peak{"H100 PCIe", 756, 51}, Peak{"H100 NVL", 835,
 
 /// Streams that share one of the driver's hardware queues wait for one another, which could hold
 /// a message behind the receive that needs it. A rank has eight streams and NCCL adds its own; the
-/// default is eight queues. The driver reads this once, at the first CUDA call.
-void ask_for_hardware_queues() {
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+/// default is eight queues, and job scripts made for other trainers often ask for one.
+///
+/// This runs before main, since the driver reads it once, and a CUDA-aware MPI starts the driver.
+[[gnu::constructor]] void ask_for_hardware_queues() {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
 }
 
 cudaDeviceProp properties_of(int gpu) {
@@ -63,7 +65,6 @@ std::string why_no_gpu(cudaError_t status) {
 }  // namespace
 
 GpuSurvey survey() {
-  ask_for_hardware_queues();
   GpuSurvey found;
   const cudaError_t status = cudaGetDeviceCount(&found.count);
   if (status != cudaSuccess || found.count == 0) return {.reason = why_no_gpu(status)};
@@ -72,7 +73,6 @@ GpuSurvey survey() {
 }
 
 Gpu open_gpu(int number) {
-  ask_for_hardware_queues();
   const cudaDeviceProp properties = properties_of(number);
   if (properties.major < 8) {
     throw InputError(

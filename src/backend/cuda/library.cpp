@@ -23,4 +23,13 @@ void* Library::find(const char* function) const {
                  function);
 }
 
+void load_runtime_compiler(int cuda_major) {
+  const Library nvrtc("nvrtc", cuda_major, "nvrtcVersion");
+  if (!nvrtc.is_loaded()) return;
+  int major = 0;
+  int minor = 0;
+  reinterpret_cast<int (*)(int*, int*)>(nvrtc.find("nvrtcVersion"))(&major, &minor);
+  dlopen(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
 }  // namespace anygrid::cuda

@@ -29,6 +29,11 @@ class Library {
   void* handle_;
 };
 
+/// Loads NVRTC, with which cuDNN compiles its attention, and the library of built-ins that NVRTC
+/// opens in turn. Their own searches skip the folders that this program was built with, but find
+/// what is loaded already. Does nothing if they are missing: cuDNN may have its own.
+void load_runtime_compiler(int cuda_major);
+
 /// Declares a pointer with a function's name and type, and sets it from the Library `library`.
 #define ANYGRID_IMPORT(function) \
   decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(#function))

@@ -85,7 +85,8 @@ struct Pack {
     return pack;
   }
 
-  /// Writes at most `count` elements.
+  /// Writes at most `count` elements. __stwb is an ordinary store, but one that stays whole: nvcc
+  /// splits a plain assignment here into four stores of 4 bytes.
   __device__ void store(T* address, Index count) const {
     if (!is_whole(address, count)) {
 #pragma unroll
@@ -93,12 +94,12 @@ struct Pack {
         if (i < count) address[i] = get(i);
       }
     } else if constexpr (kWords == 2) {
-      *reinterpret_cast<uint2*>(address) = uint2{words[0], words[1]};
+      __stwb(reinterpret_cast<uint2*>(address), uint2{words[0], words[1]});
     } else {
 #pragma unroll
       for (int w = 0; w < kWords; w += 4) {
-        reinterpret_cast<uint4*>(address)[w / 4] =
-            uint4{words[w], words[w + 1], words[w + 2], words[w + 3]};
+        __stwb(reinterpret_cast<uint4*>(address) + w / 4,
+               uint4{words[w], words[w + 1], words[w + 2], words[w + 3]});
       }
     }
   }

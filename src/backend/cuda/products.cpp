@@ -194,10 +194,10 @@ class Products::Plans {
 
     cublasLtMatmulHeuristicResult_t result{};
     int found = 0;
-    ok(lt_.cublasLtMatmulAlgoGetHeuristic(handle_, plan.operation.get(), plan.b.get(), plan.a.get(),
-                                          plan.out.get(), plan.out.get(), wishes, 1, &result,
-                                          &found),
-       "cublasLtMatmulAlgoGetHeuristic");
+    const cublasStatus_t status = lt_.cublasLtMatmulAlgoGetHeuristic(
+        handle_, plan.operation.get(), plan.b.get(), plan.a.get(), plan.out.get(), plan.out.get(),
+        wishes, 1, &result, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) ok(status, "cublasLtMatmulAlgoGetHeuristic");
     if (found > 0) return result.algo;
     throw RunError(
         "cuBLASLt has no kernel for the product of a {} x {} and a {} x {} matrix: choose model "

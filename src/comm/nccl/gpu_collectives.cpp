@@ -114,12 +114,13 @@ bool all_have_nccl(const Communicator& ranks) {
 }  // namespace
 
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
-                                                  Backend& backend, bool ranks_share_gpu) {
+                                                  Backend& backend, bool ranks_share_gpu,
+                                                  Traffic traffic) {
   if (ranks.size() == 1) return std::make_unique<GpuCollectives>(backend);
   auto* const compute = static_cast<cudaStream_t>(backend.stream().handle);
   std::unique_ptr<Collectives> nccl;
   if (!ranks_share_gpu && all_have_nccl(ranks)) {
-    nccl = cuda::make_nccl_collectives(ranks.duplicate(name), compute);
+    nccl = cuda::make_nccl_collectives(ranks.duplicate(name), compute, traffic);
     if (ranks.size() > 2) return std::make_unique<GpuCollectives>(backend, std::move(nccl));
   }
   auto staged = cuda::make_staged_collectives(std::move(ranks), std::move(name), compute);

@@ -9,6 +9,9 @@
 
 namespace anygrid {
 
+/// What a group carries. A pipeline's messages are started long before their peers are ready.
+enum class Traffic { bulk, pipeline };
+
 /// Collectives on the memory of a CUDA back end, which must outlive them: NCCL, or MPI through
 /// pinned host memory if `ranks_share_gpu`, on which all ranks must agree.
 ///
@@ -16,6 +19,7 @@ namespace anygrid {
 /// The two ranks of a pair are connected at once. In a larger group, the first message between two
 /// ranks blocks until both have started it.
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
-                                                  Backend& backend, bool ranks_share_gpu);
+                                                  Backend& backend, bool ranks_share_gpu,
+                                                  Traffic traffic = Traffic::bulk);
 
 }  // namespace anygrid

@@ -12,8 +12,13 @@
 namespace anygrid::cuda {
 namespace {
 
+/// Each block of an NCCL kernel keeps a multiprocessor from the products, also while it waits for
+/// its peer. Over NVLink a message takes up to 32, so a stage's four links could fill the GPU and
+/// leave no room for the work that their peers wait for.
+constexpr int kPipelineBlocks = 4;
+
 Library load_nccl() {
-  return {"nccl", NCCL_MAJOR, "ncclCommInitRank"};
+  return {"nccl", NCCL_MAJOR, "ncclGetUniqueId"};
 }
 
 struct Nccl {
@@ -22,7 +27,7 @@ struct Nccl {
   ANYGRID_IMPORT(ncclAllReduce);
   ANYGRID_IMPORT(ncclBroadcast);
   ANYGRID_IMPORT(ncclCommGetAsyncError);
-  ANYGRID_IMPORT(ncclCommInitRank);
+  ANYGRID_IMPORT(ncclCommInitRankConfig);
   ANYGRID_IMPORT(ncclGetErrorString);
   ANYGRID_IMPORT(ncclGetLastError);
   ANYGRID_IMPORT(ncclGetUniqueId);
@@ -45,8 +50,8 @@ ncclDataType_t summed_type(Tensor values) {
 /// peers, and the pipeline's links form a ring in which every rank would wait for the next.
 class NcclCollectives final : public Collectives {
  public:
-  NcclCollectives(Communicator ranks, cudaStream_t compute)
-      : ranks_(std::move(ranks)), compute_(compute), communicator_(connect()) {
+  NcclCollectives(Communicator ranks, cudaStream_t compute, Traffic traffic)
+      : ranks_(std::move(ranks)), compute_(compute), communicator_(connect(traffic)) {
     if (size() == 2) greet_peer();
   }
   NcclCollectives(const NcclCollectives&) = delete;
@@ -136,13 +141,15 @@ class NcclCollectives final : public Collectives {
     return state == ncclSuccess || state == ncclInProgress ? "" : describe(state);
   }
 
-  ncclComm_t connect() const {
+  ncclComm_t connect(Traffic traffic) const {
     ncclUniqueId id{};
     if (rank() == 0) ok(nccl_.ncclGetUniqueId(&id));
     ranks_.broadcast(std::span(&id, 1));
     const StallGuard guard(ranks_, "NCCL to start");
     ncclComm_t communicator = nullptr;
-    ok(nccl_.ncclCommInitRank(&communicator, size(), id, rank()));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    if (traffic == Traffic::pipeline) config.maxCTAs = kPipelineBlocks;
+    ok(nccl_.ncclCommInitRankConfig(&communicator, size(), id, rank(), &config));
     return communicator;
   }
 
@@ -226,8 +233,9 @@ std::string nccl_problem() {
   return load_nccl().problem();
 }
 
-std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute) {
-  return std::make_unique<NcclCollectives>(std::move(ranks), compute);
+std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute,
+                                                   Traffic traffic) {
+  return std::make_unique<NcclCollectives>(std::move(ranks), compute, traffic);
 }
 
 }  // namespace anygrid::cuda

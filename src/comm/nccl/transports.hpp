@@ -6,6 +6,7 @@
 #include "anygrid/comm/collectives.hpp"
 #include "anygrid/comm/communicator.hpp"
 #include "backend/cuda/runtime.hpp"
+#include "gpu_collectives.hpp"
 
 /// The two ways between GPUs. Both are for groups of several ranks, and never see an empty
 /// operation or a message to oneself. `compute` is the back end's stream.
@@ -20,6 +21,7 @@ std::unique_ptr<Collectives> make_staged_collectives(Communicator ranks, std::st
 /// Why this process cannot use NCCL; empty if it can.
 std::string nccl_problem();
 
-std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute);
+std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute,
+                                                   Traffic traffic);
 
 }  // namespace anygrid::cuda

@@ -211,6 +211,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/,
   require(wanted > 0, "the heuristic is asked for an algorithm");
   require((wishes->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
           "partial sums are not rounded to the output's type");
+  if (has_fault("cublas-refuses")) return CUBLAS_STATUS_NOT_SUPPORTED;
   Algorithm algorithm{wishes->workspace_bytes, wishes->workspace_bytes, {}};
   const std::array layouts = {a, b, c, d};
   for (std::size_t i = 0; i < layouts.size(); ++i) {

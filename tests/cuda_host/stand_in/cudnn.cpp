@@ -40,6 +40,13 @@ std::size_t cudnnGetVersion() {
   return 91900;
 }
 
+/// Keeps the back end from loading the real NVRTC.
+extern "C" int nvrtcVersion(int* major, int* minor) {
+  *major = 0;
+  *minor = 0;
+  return 0;
+}
+
 namespace cudnn_frontend::graph {
 namespace {
 
@@ -220,7 +227,8 @@ error_t Graph::build(cudnnHandle_t /*handle*/, const std::vector<HeurMode_t>& /*
               stats.stride[0] == stats.dim[1] * stats.dim[2],
           "the statistics are packed");
   const Index width = tensors_[kQ]->dim[3];
-  if (width % 8 != 0 || width > 256 || has_fault("cudnn-refuses")) return {"no engine"};
+  if (width % 8 != 0 || width > 256 || has_fault("cudnn-refuses"))
+    return {"no engine\npages of reasons"};
   if (has_fault("cudnn-wrong")) masking_.scale *= 1.1F;
   synchronize_device();  // It loads the kernels that it has compiled.
   return {};

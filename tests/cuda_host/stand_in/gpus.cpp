@@ -45,6 +45,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  require(setting("CUDA_DEVICE_MAX_CONNECTIONS", 8) == 32, "no streams share a hardware queue");
   if (has_fault("old-driver")) return cudaErrorInsufficientDriver;
   *count = gpu_count();
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;

@@ -90,6 +90,7 @@ struct Group {
 };
 
 thread_local Group group;
+thread_local Index blocks_granted = 0;
 
 std::size_t bytes_of(std::size_t count, ncclDataType_t type) {
   return count * (type == ncclUint8 ? 1 : type == ncclBfloat16 ? 2 : 4);
@@ -167,6 +168,10 @@ std::string header_for(const char* call, std::size_t count, ncclDataType_t type,
 
 }  // namespace
 
+Index stand_in::nccl_blocks() {
+  return blocks_granted;
+}
+
 const char* ncclGetErrorString(ncclResult_t /*result*/) {
   return "remote process exited or there was a network error";
 }
@@ -182,7 +187,9 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  blocks_granted += config->maxCTAs;
   *comm = new ncclComm{.id = id.internal, .rank = rank, .size = size};
   const std::string gpu = std::to_string(current_gpu());
   Kernel meeting{

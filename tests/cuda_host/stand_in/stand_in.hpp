@@ -14,8 +14,8 @@
 ///   STAND_IN_GPUS     how many GPUs the node has; 8 by default
 ///   STAND_IN_MIB      the memory of each; 80 GiB by default
 ///   STAND_IN_MAILBOX  a folder for NCCL's messages; /tmp by default
-///   STAND_IN_FAULT    always-loading: each launch waits for the whole GPU, as a kernel's first
-///   does
+///   STAND_IN_FAULT    always-loading: each launch waits for the whole GPU, like a kernel's first
+///                     cublas-refuses: cuBLASLt has no kernel
 ///                     old-driver: the driver is too old for this runtime
 ///                     cudnn-refuses, cudnn-wrong: cuDNN has no kernel, or a wrong one
 ///                     nccl-error, nccl-stall: a group's tenth operation hangs, loudly or not
@@ -77,5 +77,10 @@ void synchronize_device();
 
 /// Blocks the host until `is_done`, while communication that was queued goes on.
 void wait_until(const std::function<bool()>& is_done);
+
+// nccl.cpp
+
+/// The multiprocessors that one kernel of each communicator made so far would hold together.
+Index nccl_blocks();
 
 }  // namespace stand_in

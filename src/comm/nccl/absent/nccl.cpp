@@ -6,8 +6,8 @@ std::string nccl_problem() {
   return "this build has no NCCL: build again with NCCL_HOME set";
 }
 
-std::unique_ptr<Collectives> make_nccl_collectives(Communicator /*ranks*/,
-                                                   cudaStream_t /*compute*/) {
+std::unique_ptr<Collectives> make_nccl_collectives(Communicator /*ranks*/, cudaStream_t /*compute*/,
+                                                   Traffic /*traffic*/) {
   throw RunError("{}.", nccl_problem());
 }
 

@@ -29,6 +29,11 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
+template <typename Vector>
+void __stwb(Vector* address, Vector value) {
+  *address = value;
+}
+
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;

@@ -16,12 +16,19 @@ struct ncclUniqueId {
   char internal[128];
 };
 
+struct ncclConfig_t {
+  int maxCTAs;
+};
+
+#define NCCL_CONFIG_INITIALIZER {32}
+
 extern "C" {
 
 const char* ncclGetErrorString(ncclResult_t result);
 const char* ncclGetLastError(ncclComm_t comm);
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
-ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank);
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config);
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state);
 ncclResult_t ncclGroupStart();
 ncclResult_t ncclGroupEnd();
