@@ -97,11 +97,10 @@ StepResult Trainer::step(Index step, Index adam_step, const SampleReader& read) 
   if (!std::isfinite(result.loss) || !std::isfinite(result.gradient_norm)) {
     throw SharedError(
         ExitStatus::failure,
-        fmt::format(
-            "the run diverged at step {}: the loss is {} and the gradient norm {}, which is not "
-            "finite. Nothing of this step was saved; "
-            "lower the learning rate or set optimizer.clip_grad, and restart from a checkpoint",
-            step, result.loss, result.gradient_norm));
+        fmt::format("the run diverged at step {}: the loss is {} and the gradient norm {}, which "
+                    "is not finite. Nothing of this step was saved; lower the learning rate or set "
+                    "optimizer.clip_grad, and restart from a checkpoint",
+                    step, result.loss, result.gradient_norm));
   }
   const double clip =
       config.clip ? std::min(1.0, *config.clip / (result.gradient_norm + 1e-6)) : 1.0;

@@ -139,9 +139,8 @@ BOOST_AUTO_TEST_CASE(metrics_keep_each_step_once_and_every_digit) {
   file.add_save_stall(0.25);
   BOOST_TEST(test::read_file(path) ==
              "{\"step\": 1}\n{\"step\": 2, \"loss\": 0.30000000000000004, \"grad_norm\": 1e-300, "
-             "\"lr\": 0, \"consumed_samples\": 8, "
-             "\"step_seconds\": 0.5, \"tokens_per_second\": 128, \"val_loss\": 2.5, "
-             "\"save_stall_seconds\": 0.25}\n");
+             "\"lr\": 0, \"consumed_samples\": 8, \"step_seconds\": 0.5, \"tokens_per_second\": "
+             "128, \"val_loss\": 2.5, \"save_stall_seconds\": 0.25}\n");
 }
 
 BOOST_AUTO_TEST_CASE(metrics_resume_after_their_last_whole_row) {
