@@ -12,11 +12,13 @@ constexpr auto kForward = static_cast<std::size_t>(Direction::forward);
 constexpr auto kBackward = static_cast<std::size_t>(Direction::backward);
 
 std::unique_ptr<Collectives> collectives_for(Communicator ranks, Backend& backend,
-                                             [[maybe_unused]] bool ranks_share_gpu) {
+                                             [[maybe_unused]] bool ranks_share_gpu,
+                                             [[maybe_unused]] bool is_link) {
   std::string name = ranks.name();
 #ifdef ANYGRID_CUDA
   if (backend.device() == Device::cuda) {
-    return make_gpu_collectives(std::move(ranks), std::move(name), backend, ranks_share_gpu);
+    return make_gpu_collectives(std::move(ranks), std::move(name), backend, ranks_share_gpu,
+                                is_link ? Traffic::pipeline : Traffic::bulk);
   }
 #endif
   ensure(backend.device() == Device::cpu, "a build without CUDA runs on the CPU");
@@ -49,8 +51,8 @@ Grid::Grid(const Communicator& world, GridShape shape, Backend& backend, bool ra
       dp_host_(world.split(shape.rank_of({point_.tp, 0, point_.pp}), "its data-parallel group")),
       pp_host_(world.split(shape.rank_of({point_.tp, point_.dp, 0}), "its pipeline")),
       stage_host_(world.split(point_.pp, "its pipeline stage")) {
-  const auto on_device = [&](Communicator ranks) {
-    return collectives_for(std::move(ranks), backend, ranks_share_gpu);
+  const auto on_device = [&](Communicator ranks, bool is_link = false) {
+    return collectives_for(std::move(ranks), backend, ranks_share_gpu, is_link);
   };
   const int stage = point_.pp;
   const int stages = shape.pp;
@@ -67,7 +69,8 @@ Grid::Grid(const Communicator& world, GridShape shape, Backend& backend, bool ra
     if (!to_next && !to_previous) continue;
     const auto link = [&](int from, int to) {
       return on_device(
-          pair.duplicate(fmt::format("the pipeline's link from stage {} to stage {}", from, to)));
+          pair.duplicate(fmt::format("the pipeline's link from stage {} to stage {}", from, to)),
+          /*is_link=*/true);
     };
     (to_next ? outgoing_ : incoming_)[kForward] = link(edge, (edge + 1) % stages);
     (to_next ? incoming_ : outgoing_)[kBackward] = link((edge + 1) % stages, edge);

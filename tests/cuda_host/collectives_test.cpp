@@ -4,7 +4,6 @@
 #include <array>
 
 #include "anygrid/comm/grid.hpp"
-#include "comm/nccl/gpu_collectives.hpp"
 #include "selftest/checks.hpp"
 #include "selftest/device_array.hpp"
 #include "setting.hpp"
@@ -80,12 +79,12 @@ BOOST_AUTO_TEST_CASE(a_ring_in_which_all_send_first_does_not_block) {
   });
 }
 
-BOOST_AUTO_TEST_CASE(a_pipeline_link_leaves_the_gpu_to_compute) {
+BOOST_AUTO_TEST_CASE(a_pipeline_leaves_the_gpu_to_compute) {
   const DeviceChoice device = choose_device("cuda", test::world());
   const Index before = stand_in::nccl_blocks();
-  make_gpu_collectives(test::world().split(test::world().rank() / 2), "a link", *device.backend,
-                       false, Traffic::pipeline);
-  BOOST_TEST(stand_in::nccl_blocks() - before <= 4);
+  const Grid grid(test::world(), {.pp = test::world().size()}, *device.backend, false);
+  // Four links, and the group of the two ends, which is idle while they are in use.
+  BOOST_TEST(stand_in::nccl_blocks() - before <= 4 * 4 + 32);
 }
 
 BOOST_AUTO_TEST_CASE(the_wait_for_a_late_rank_is_counted_once) {

@@ -20,6 +20,6 @@ enum class Traffic { bulk, pipeline };
 /// ranks blocks until both have started it.
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
                                                   Backend& backend, bool ranks_share_gpu,
-                                                  Traffic traffic = Traffic::bulk);
+                                                  Traffic traffic);
 
 }  // namespace anygrid
