@@ -50,13 +50,14 @@ $(BUILD)/cuda_host/idle_driver/libcuda.so.1: tests/cuda_host/real_cudnn/idle_dri
 
 test-cudnn: $(BUILD)/cuda_host/real_cudnn $(BUILD)/cuda_host/idle_driver/libcuda.so.1 ## have the real cuDNN compile our attention for an A100 and an H100
 	@LD_LIBRARY_PATH=$(abspath $(BUILD)/cuda_host/idle_driver)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} tests/run $<
+
+tidy/tests/cuda_host/real_cudnn: TIDY_FLAGS = $(CUDA_INCLUDES) -isystem $(CUDNN_FRONTEND)
 else
+tidy/tests/cuda_host/real_cudnn: ;
 cuda-variants test-cudnn:
 	$(error this needs nvcc, NCCL, cuDNN and its front end (make cudnn-frontend))
 endif
 
-# The linter reads the CUDA code with the stand-in's headers too, so it needs no toolkit either.
+# The linter reads the other CUDA code with the stand-in's headers too, so it needs no toolkit either.
 tidy/src/backend/cuda tidy/src/backend/cuda/absent tidy/src/comm/nccl tidy/src/comm/nccl/absent \
 tidy/tests/cuda_host tidy/tests/cuda_host/stand_in: TIDY_FLAGS = $(STAND_IN_FLAGS)
-# This one needs the real front end.
-tidy/tests/cuda_host/real_cudnn: ;

@@ -1,12 +1,11 @@
 #include "anygrid/interop/generate.hpp"
 
-#include <omp.h>
-
 #include <cstdio>
 
 #include "anygrid/backend/devices.hpp"
 #include "anygrid/cli/commands.hpp"
 #include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/cores.hpp"
 #include "anygrid/core/random.hpp"
 #include "anygrid/core/text.hpp"
 #include "anygrid/data/tokenizer.hpp"
@@ -84,7 +83,8 @@ void generate(const GenerateArguments& arguments, const Communicator& alone, Con
 
   expect_host_memory(stored->table().element_count() * size_of(DType::f32),
                      "`generate` holds the whole model in float32, so use a larger node.", alone);
-  const std::unique_ptr<Backend> cpu = make_cpu_backend(omp_get_max_threads());
+  const int threads = threads_asked_for().value_or(share_of_cores({own_cores()}, 0, cpu_quota()));
+  const std::unique_ptr<Backend> cpu = make_cpu_backend(threads);
   Decoder decoder(*stored, length, *cpu);
   const RandomSequence random(arguments.seed, "generate");
   print_now(arguments.prompt);

@@ -97,7 +97,7 @@ Field count_or_none(Index& member);
 
 /// The first name of a value is the one that is written.
 template <typename T>
-Field choice(T& member, std::vector<std::pair<std::string, T>> options) {
+Field choice(T& member, const std::vector<std::pair<std::string, T>>& options) {
   const auto read = [&member, options](const Node& node) {
     std::vector<std::string> names;
     names.reserve(options.size());

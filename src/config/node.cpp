@@ -175,7 +175,7 @@ std::string flow_yaml(const Node& node) {
 
 std::string excerpt(const Node& node) {
   constexpr std::size_t kLongest = 120;
-  const std::string text = node.is_scalar() ? yaml_quote(node.text) : flow_yaml(node);
+  std::string text = node.is_scalar() ? yaml_quote(node.text) : flow_yaml(node);
   if (text.size() <= kLongest) return text;
   std::size_t end = kLongest;
   while (end > 0 && utf8_length(std::string_view(text).substr(end)) == 0) --end;

@@ -11,6 +11,9 @@ namespace anygrid {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
+// Without wrapping, a window that has been narrowed still shows the bar on one line.
+constexpr std::string_view kWrapOff = "\x1b[?7l";
+constexpr std::string_view kWrapOn = "\x1b[?7h";
 
 int columns_of(int descriptor) {
   if (isatty(descriptor) == 0) return 0;
@@ -68,8 +71,8 @@ void Console::show_progress(double fraction, std::string_view text) {
   if (!is_terminal() || (!bar_.empty() && since_drawn_.seconds() < 0.1)) return;
   constexpr int kWidth = 16;
   const auto filled = static_cast<std::size_t>(std::clamp(fraction, 0.0, 1.0) * kWidth);
-  bar_ =
-      fmt::format("[{:-<{}}] {}", std::string(filled, '#'), kWidth, text).substr(0, columns_ - 1);
+  const std::string bar = fmt::format("[{:-<{}}] {}", std::string(filled, '#'), kWidth, text);
+  bar_ = fmt::format("{}{}{}", kWrapOff, bar.substr(0, columns_ - 1), kWrapOn);
   put(stdout, fmt::format("{}{}", kEraseLine, bar_));
   since_drawn_ = {};
 }

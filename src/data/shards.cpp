@@ -1,13 +1,11 @@
 #include "shards.hpp"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <array>
 #include <mutex>
 #include <utility>
 
 #include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/cores.hpp"
 #include "anygrid/core/text.hpp"
 #include "documents.hpp"
 #include "encoder.hpp"
@@ -18,6 +16,7 @@ namespace {
 
 constexpr std::size_t kTaskBytes = 64 << 10;
 constexpr int kTasksPerThread = 8;
+constexpr int kMostThreads = 256;
 constexpr std::size_t kMaxUncutBytes = 16 << 20;
 constexpr double kSecondsBetweenMeetings = 0.25;
 constexpr double kSecondsBetweenLogLines = 30;
@@ -190,13 +189,9 @@ class Shard {
 };
 
 int tokenizing_threads(const Communicator& world) {
-  Index threads = sysconf(_SC_NPROCESSORS_ONLN) / world.split_by_node().size();
-  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    threads = std::min<Index>(threads, CPU_COUNT(&allowed));
-  }
-  if (const auto asked = environment("OMP_NUM_THREADS"))
-    threads = std::strtol(asked->c_str(), nullptr, 10);
-  return static_cast<int>(std::clamp<Index>(threads, 1, 256));
+  const Communicator node = world.split_by_node();
+  const int share = share_of_cores(node.all_gather(own_cores()), node.rank(), cpu_quota());
+  return std::min(world.agree(threads_asked_for).value_or(share), kMostThreads);
 }
 
 std::string progress_text(Index done, Index total, Index tokens, double seconds) {

@@ -32,10 +32,9 @@ std::vector<Index> balance_chunks(const ParameterTable& table, const ModelConfig
   }
   // Spare layers go to late chunks, which hold fewer micro-batches in flight.
   const Partition others{model.layers - last, chunks - 1};
-  std::vector<Index> starts;
+  std::vector<Index> starts(chunks + 1, model.layers);
   for (Index chunk = 0; chunk < chunks; ++chunk)
-    starts.push_back(others.total() - others.start(chunks - 1 - chunk));
-  starts.push_back(model.layers);
+    starts[chunk] = others.total() - others.start(chunks - 1 - chunk);
   return starts;
 }
 

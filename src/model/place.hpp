@@ -23,7 +23,7 @@ inline Place find_place(const ModelSetup& setup, UnitId unit, Role role, Index l
     const Parameter& parameter = table[block->parameter];
     if (parameter.role != role || local_slice-- > 0) continue;
     Place place{block->offset, block->box.rows.size(), block->box.cols.size()};
-    while (++block != blocks.end() && table[block->parameter].fused)
+    for (++block; block != blocks.end() && table[block->parameter].fused; ++block)
       place.rows += block->box.rows.size();
     if (parameter.is_vector) std::swap(place.rows, place.cols);
     return place;

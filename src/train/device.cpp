@@ -1,13 +1,14 @@
 #include "anygrid/train/device.hpp"
 
 #include <cstdlib>
+#include <map>
 #include <set>
 #include <sstream>
 
 #include "anygrid/backend/devices.hpp"
 #include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/cores.hpp"
 #include "anygrid/core/text.hpp"
-#include "device_shares.hpp"
 
 namespace anygrid {
 namespace {
@@ -17,19 +18,6 @@ std::string first_text(const Communicator& world, std::string text) {
   const Index root = world.reduced<Index>(text.empty() ? world.size() : world.rank(), Reduce::min);
   if (root < world.size()) world.broadcast(text, static_cast<int>(root));
   return text;
-}
-
-std::optional<int> threads_asked_for() {
-  const char* text = std::getenv("OMP_NUM_THREADS");
-  if (text == nullptr || *text == '\0') return std::nullopt;
-  char* rest = nullptr;
-  const long count = std::strtol(text, &rest, 10);
-  const bool whole = *rest == '\0' || *rest == ',' || *rest == ' ';
-  if (!whole || count < 1 || count > static_cast<long>(CoreSet().size())) {
-    throw InputError("OMP_NUM_THREADS is {}. Set it to the number of threads a rank, or unset it.",
-                     json_quote(text));
-  }
-  return static_cast<int>(count);
 }
 
 std::string binding_warning(const std::vector<CoreSet>& cores_by_rank, std::optional<int> asked,
@@ -110,6 +98,20 @@ std::string why_no_gpu(const GpuSurvey& survey, bool required, const Communicato
 }
 
 }  // namespace
+
+std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank) {
+  std::map<std::string, int> users;
+  std::vector<int> choices;
+  for (const std::vector<std::string>& visible : visible_by_rank) {
+    const auto choice = std::min_element(visible.begin(), visible.end(), [&](auto& a, auto& b) {
+      const int users_of_a = users[a];
+      return users_of_a < users[b];
+    });
+    ++users[*choice];
+    choices.push_back(static_cast<int>(choice - visible.begin()));
+  }
+  return choices;
+}
 
 DeviceChoice choose_device(std::string_view requested, const Communicator& world) {
   const Communicator node = world.split_by_node();

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "anygrid/comm/communicator.hpp"
+#include "anygrid/core/cores.hpp"
 #include "anygrid/core/hash.hpp"
 #include "anygrid/core/text.hpp"
-#include "device_shares.hpp"
 
 namespace anygrid {
 namespace {

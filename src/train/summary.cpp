@@ -52,6 +52,7 @@ std::string describe_batch(const RunPlan& plan) {
 
 std::string describe_memory(const MemoryForecast& memory) {
   std::vector<std::string> parts;
+  parts.reserve(memory.kinds.size());
   for (const auto& [kind, bytes] : memory.kinds) parts.push_back(kind + " " + format_bytes(bytes));
   return fmt::format(
       "{} a rank: {}{}", format_bytes(memory.total()), join(parts, ", "),

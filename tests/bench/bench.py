@@ -105,7 +105,7 @@ def scaling(runner: Runner, count: int) -> Rounds:
         length=256,
         micro_batch=1,
         micro_batches=24,
-        timed_steps=1,
+        timed_steps=3,
     )
     sides: Sides = {"one core": partial(runner.anygrid, work, cores=1)}
     for flags in ("--dp=2 --zero=1", "--tp=2", "--pp=2"):

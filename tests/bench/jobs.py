@@ -62,7 +62,7 @@ class Work:
 MODELS = {
     "seed": Work(16, 64, 2, 4, 4, 50272, length=32, micro_batch=10, timed_steps=19),
     "small": Work(256, 768, 4, 8, 4, 8192, length=256, micro_batch=4, timed_steps=5),
-    "135m": Work(576, 1536, 30, 9, 3, 49152, length=512, micro_batch=1, timed_steps=1),
+    "135m": Work(576, 1536, 30, 9, 3, 49152, length=512, micro_batch=1, timed_steps=3),
 }
 
 

@@ -114,6 +114,14 @@ BOOST_AUTO_TEST_CASE(bad_data_is_named_once_before_any_work) {
   check_refused("00000.ds has the token 101 at offset 2");
 }
 
+BOOST_AUTO_TEST_CASE(tokenize_refuses_a_thread_count_as_train_does) {
+  const Job job;
+  const Words arguments = {"tokenize", job.text_file(), "--tokenizer=bytes", "--out", job.folder()};
+  const Outcome outcome = Process(launch(arguments, 1, /*threads=*/-2)).wait();
+  BOOST_TEST(outcome.status == 2);
+  BOOST_TEST(contains(outcome.err, "OMP_NUM_THREADS is \"-2\""));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace anygrid::test

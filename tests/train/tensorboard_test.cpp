@@ -48,7 +48,9 @@ BOOST_AUTO_TEST_CASE(a_record_has_the_bytes_that_tensorboard_writes) {
   writer.add(300, "lr", 1.5);
   writer.flush();
   const std::string bytes = read_file(event_files(scratch / "new/events").at(0));
-  BOOST_CHECK(bytes.substr(23, 15) == "\x1a\x0dbrain.Event:2");
+  BOOST_CHECK(bytes.substr(23, 15) ==
+              "\x1a\x0d"
+              "brain.Event:2");
   BOOST_CHECK(bytes.substr(42, 13) == std::string("\x19\0\0\0\0\0\0\0\x8b\xf1\x08\x28\x09", 13));
   BOOST_CHECK(bytes.substr(63, 16) ==
               std::string("\x10\xac\x02\x2a\x0b\x0a\x09\x0a\x02lr\x15\0\0\xc0\x3f", 16));

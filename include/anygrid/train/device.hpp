@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "anygrid/backend/backend.hpp"
 
@@ -20,5 +21,9 @@ struct DeviceChoice {
 
 /// Gives all ranks the same kind of device. `requested` is auto, cpu or cuda. Collective.
 DeviceChoice choose_device(std::string_view requested, const Communicator& world);
+
+/// Each rank in turn takes the least used of the GPUs that it sees, which are known by their UUIDs.
+/// Returns each rank's index into its own list.
+std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank);
 
 }  // namespace anygrid

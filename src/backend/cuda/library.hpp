@@ -35,7 +35,9 @@ class Library {
 void load_runtime_compiler(int cuda_major);
 
 /// Declares a pointer with a function's name and type, and sets it from the Library `library`.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is also the name being declared.
 #define ANYGRID_IMPORT(function) \
   decltype(&::function) function = reinterpret_cast<decltype(&::function)>(library.find(#function))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace anygrid::cuda

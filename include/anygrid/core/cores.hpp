@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-/// How the ranks of one node divide its cores and GPUs.
+/// How the ranks of one node divide its cores.
 namespace anygrid {
 
 /// Physical cores, each under the number of its first hardware thread. A second thread on a core
@@ -29,8 +29,7 @@ std::optional<double> cpu_quota(const std::string& root = "");
 int share_of_cores(const std::vector<CoreSet>& cores_by_rank, int rank,
                    std::optional<double> quota);
 
-/// Each rank in turn takes the least used of the GPUs that it sees, which are known by their UUIDs.
-/// Returns each rank's index into its own list.
-std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank);
+/// OMP_NUM_THREADS, if it is set. Throws InputError if it is no thread count.
+std::optional<int> threads_asked_for();
 
 }  // namespace anygrid

@@ -1,4 +1,4 @@
-#include "device_shares.hpp"
+#include "anygrid/core/cores.hpp"
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -7,8 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
-#include <map>
+
+#include "anygrid/core/error.hpp"
+#include "anygrid/core/text.hpp"
 
 // From omp.h, which Clang's tools cannot parse in GCC's version.
 extern "C" {
@@ -106,18 +109,17 @@ int share_of_cores(const std::vector<CoreSet>& cores_by_rank, int rank,
   return std::max(1, static_cast<int>(share + 1e-6));
 }
 
-std::vector<int> assign_gpus(const std::vector<std::vector<std::string>>& visible_by_rank) {
-  std::map<std::string, int> users;
-  std::vector<int> choices;
-  for (const std::vector<std::string>& visible : visible_by_rank) {
-    const auto choice = std::min_element(visible.begin(), visible.end(), [&](auto& a, auto& b) {
-      const int users_of_a = users[a];
-      return users_of_a < users[b];
-    });
-    ++users[*choice];
-    choices.push_back(static_cast<int>(choice - visible.begin()));
+std::optional<int> threads_asked_for() {
+  const char* text = std::getenv("OMP_NUM_THREADS");
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  char* rest = nullptr;
+  const long count = std::strtol(text, &rest, 10);
+  const bool whole = *rest == '\0' || *rest == ',' || *rest == ' ';
+  if (!whole || count < 1 || count > static_cast<long>(CoreSet().size())) {
+    throw InputError("OMP_NUM_THREADS is {}. Set it to the number of threads a rank, or unset it.",
+                     json_quote(text));
   }
-  return choices;
+  return static_cast<int>(count);
 }
 
 }  // namespace anygrid
