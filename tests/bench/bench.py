@@ -32,7 +32,12 @@ def take_turns(sides: Sides, count: int, rounds: Rounds) -> Rounds:
 def with_rate(work: Work, measure: Callable[[Work], Figures]) -> Callable[[], Figures]:
     def run() -> Figures:
         figures = measure(work)
-        return figures | {"GFLOP/s": work.step_operations / figures["step s"] / 1e9}
+        rates = {"GFLOP/s": "step s", "best GFLOP/s": "fastest s"}
+        return figures | {
+            rate: work.step_operations / figures[seconds] / 1e9
+            for rate, seconds in rates.items()
+            if seconds in figures
+        }
 
     return run
 
@@ -105,21 +110,21 @@ def scaling(runner: Runner, count: int) -> Rounds:
         length=256,
         micro_batch=1,
         micro_batches=24,
-        timed_steps=3,
+        timed_steps=8,
     )
-    sides: Sides = {"one core": partial(runner.anygrid, work, cores=1)}
+    sides: Sides = {"one core": with_rate(work, partial(runner.anygrid, cores=1))}
     for flags in ("--dp=2 --zero=1", "--tp=2", "--pp=2"):
-        sides[flags] = partial(runner.anygrid, work, 2, flags, cores=2)
+        sides[flags] = with_rate(work, partial(runner.anygrid, ranks=2, flags=flags, cores=2))
     return take_turns(sides, count, {})
 
 
 def growth(runner: Runner, count: int) -> Rounds:
-    base = replace(MODELS["small"], micro_batch=1, timed_steps=2, data_tokens=10_000_000)
+    base = replace(MODELS["small"], micro_batch=1, timed_steps=8, data_tokens=10_000_000)
     works = {
-        "base": replace(base, timed_steps=8),
-        "10 x length": replace(base, length=10 * base.length, timed_steps=1),
+        "base": replace(base, timed_steps=50),
+        "10 x length": replace(base, length=10 * base.length, timed_steps=4),
         "10 x layers": replace(base, layers=10 * base.layers),
-        "10 x data": replace(base, timed_steps=8, data_tokens=10 * base.data_tokens),
+        "10 x data": replace(base, timed_steps=50, data_tokens=10 * base.data_tokens),
     }
     ranks = partial(runner.anygrid, ranks=CORES, flags="--zero=1")
     return take_turns({side: with_rate(work, ranks) for side, work in works.items()}, count, {})

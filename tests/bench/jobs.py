@@ -138,11 +138,13 @@ class Runner:
         steps, memory = self.train(work, ranks, flags, cores)
         whole_run = time.perf_counter() - began
         shutil.rmtree(self.checkpoints)
-        seconds = statistics.median(step["step_seconds"] for step in steps[1:])
+        times = [step["step_seconds"] for step in steps[1:]]
+        seconds = statistics.median(times)
         return {
             "tokens/s": work.step_tokens / seconds,
             "MiB": memory,
             "step s": seconds,
+            "fastest s": min(times),
             "run s": whole_run,
         }
 

@@ -39,12 +39,15 @@ class Ratio:
     target: float
     is_ceiling: bool = False
     is_plotted: bool = False
+    quiet: list[float] | None = None  # The same for each run's fastest step.
 
     def __str__(self) -> str:
         middle = statistics.median(self.values)
         holds = middle <= self.target if self.is_ceiling else middle >= self.target
         bound = f"{'at most' if self.is_ceiling else 'at least'} {self.target:.2f}"
-        return f"  => {self.name:42} {spread(self.values):20} {bound}{'' if holds else ': MISSED'}"
+        verdict = bound if holds else f"{bound}: MISSED"
+        quiet = f"; fastest steps {spread(self.quiet)}" if self.quiet else ""
+        return f"  => {self.name:42} {spread(self.values):20} {verdict}{quiet}"
 
 
 def ratios(part: str, rounds: Rounds) -> list[Ratio]:
@@ -52,33 +55,29 @@ def ratios(part: str, rounds: Rounds) -> list[Ratio]:
         pairs = zip(rounds[above], rounds[below], strict=True)
         return [scale * a[figure] / b[figure] for a, b in pairs]
 
+    def speed(name: str, above: str, below: str, target: float, scale: float = 1) -> Ratio:
+        """anygrid beside itself: one side's operations a second over another's."""
+        values, quiet = (over(above, below, rate, scale) for rate in ("GFLOP/s", "best GFLOP/s"))
+        return Ratio(name, values, target, is_ceiling=target > 1, quiet=quiet)
+
+    def memory(ours: str, theirs: str) -> Ratio:
+        """Over PyTorch's least with as many processes, since each replica has its own weights."""
+        least = min(
+            median(rounds, side, "MiB")
+            for side in rounds
+            if side.endswith(theirs) and "PyTorch" in side
+        )
+        sizes = series(rounds, f"anygrid, {ours}", "MiB")
+        return Ratio(f"memory, {ours}", [size / least for size in sizes], 1, is_ceiling=True)
+
     if part in MODELS:
-        ours, theirs = fastest(rounds, "anygrid"), fastest(rounds, "PyTorch")
-        leanest = min(median(rounds, side, "MiB") for side in rounds if side.startswith("PyTorch"))
-        found = [
-            Ratio(
-                f"train {part}",
-                over(ours, theirs, "tokens/s"),
-                2.0 if part == "seed" else 1.2,
-                is_plotted=True,
-            ),
-            Ratio(
-                "memory over PyTorch's least",
-                [size / leanest for size in series(rounds, ours, "MiB")],
-                1,
-                True,
-            ),
+        gains = over(fastest(rounds, "anygrid"), fastest(rounds, "PyTorch"), "tokens/s")
+        return [
+            Ratio(f"train {part}", gains, 2.0 if part == "seed" else 1.2, is_plotted=True),
+            memory("threads", "threads"),
+            memory("ranks", "DDP"),
+            speed("exact mode's step time", "anygrid, ranks", "exact, ranks", 1.1),
         ]
-        if "exact, ranks" in rounds:
-            found.append(
-                Ratio(
-                    "exact mode's step time",
-                    over("exact, ranks", "anygrid, ranks", "step s"),
-                    1.1,
-                    True,
-                )
-            )
-        return found
     if part == "checkpoint":
         names = {
             "save s": "save with sync",
@@ -91,13 +90,10 @@ def ratios(part: str, rounds: Rounds) -> list[Ratio]:
         ]
     if part == "scaling":
         grids = [side for side in rounds if side != "one core"]
-        return [
-            Ratio(f"{grid} over twice one core", over(grid, "one core", "tokens/s", 0.5), 0.9)
-            for grid in grids
-        ]
+        return [speed(f"{grid} over twice one core", grid, "one core", 0.9, 0.5) for grid in grids]
     if part == "growth":
         return [
-            Ratio(f"{side}: time for each operation", over("base", side, "GFLOP/s"), 1.1, True)
+            speed(f"{side}: time for each operation", "base", side, 1.1)
             for side in rounds
             if side != "base"
         ]

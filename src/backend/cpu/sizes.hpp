@@ -51,14 +51,15 @@ struct HeadRows {
       : keeps_logits(hidden > kNarrowHidden),
         blocks(ceil_div(vocabulary, head_block(hidden))),
         parts(keeps_logits ? blocks : std::min(blocks, kSumParts)),
-        per_part(keeps_logits ? head_block(hidden) : head_block(hidden) + hidden) {}
+        per_part(keeps_logits ? head_block(hidden) : head_block(hidden) + 2 * hidden) {}
 
   constexpr Index total() const { return parts * (per_part + 2); }
 
   bool keeps_logits;
   Index blocks;
   Index parts;
-  Index per_part;  ///< One block of logits; if they are not kept, also the part's share of dx.
+  /// One block of logits. If they are not kept, also the part's share of dx, and x transposed.
+  Index per_part;
 };
 
 constexpr Index head_scratch_floats(Index tokens, Index hidden, Index vocabulary) {

@@ -1,6 +1,7 @@
 #include "../sizes.hpp"
 #include "product.hpp"
 #include "threads.hpp"
+#include "tile.hpp"
 
 // The head in blocks of the vocabulary. Logits lie as [vocabulary, tokens], so that the weights are
 // read as they lie and a softmax never sums across lanes.
@@ -46,8 +47,13 @@ class Head {
     float* const sum = sums(part);
     for (Index at = 0; at < padded_; ++at) maximum[at] = std::numeric_limits<float>::lowest();
     std::memset(sum, 0, padded_ * sizeof(float));
+    if (!keeps_logits()) transpose_x(part);
     for_blocks(part, [&](Range words, const Tensor& logits) {
-      multiply(logits, slice_.weight.row_range(words), transposed(slice_.x), Write::replace, space);
+      if (keeps_logits())
+        multiply(logits, slice_.weight.row_range(words), transposed(slice_.x), Write::replace,
+                 space);
+      else
+        narrow_logits(logits, part, words);
       for_labels(words, logits,
                  [&](Index token, float logit) { statistics.as<float>()[3 * token + 2] = logit; });
       for_bands(logits, [=, this](Index at, float* first, Index rows, Index stride) {
@@ -93,7 +99,7 @@ class Head {
     for_blocks(part, [&](Range words, const Tensor& logits) {
       const Tensor weight = slice_.weight.row_range(words);
       const bool is_kept = keeps_logits();
-      if (!is_kept) multiply(logits, weight, transposed(slice_.x), Write::replace, space);
+      if (!is_kept) narrow_logits(logits, part, words);
       for_bands(logits, [=](Index at, float* first, Index rows, Index stride) {
         const Floats by = load(factor + at);
         const Floats largest = load(shift + at);
@@ -114,6 +120,28 @@ class Head {
   }
 
  private:
+  /// [hidden, padded tokens]. A narrow product is too short to repay packing x for each block.
+  float* x_lanes(Index part) const {
+    return scratch_.row<float>(part * rows_.per_part + block_ + slice_.x.cols);
+  }
+
+  void transpose_x(Index part) const {
+    const Tensor& x = slice_.x;
+    if (tokens_ < padded_) std::memset(x_lanes(part), 0, x.cols * padded_ * sizeof(float));
+    transpose(x_lanes(part), padded_, x.as<float>(), x.stride, tokens_, x.cols);
+  }
+
+  void narrow_logits(const Tensor& logits, Index part, Range words) const {
+    const Scalars weight{slice_.weight.row<float>(words.begin), slice_.weight.stride, 1};
+    multiply_panel(words.size(), {logits.as<float>(),
+                                  logits.stride,
+                                  weight,
+                                  {x_lanes(part), padded_},
+                                  padded_,
+                                  slice_.x.cols,
+                                  Write::replace});
+  }
+
   /// Calls body(rows of the weight, room for their logits) for each block of a part.
   template <typename Body>
   void for_blocks(Index part, const Body& body) const {

@@ -82,6 +82,12 @@ void pack_panels(float* packed, const Operand& b) {
     copy_floats(packed + whole * depth + k * kPanel, b.tensor.row<float>(k) + whole, cols - whole);
 }
 
+Scalars scalars_of(const Operand& a) {
+  const Tensor& stored = a.tensor;
+  return a.is_transposed ? Scalars{stored.as<float>(), 1, stored.stride}
+                         : Scalars{stored.as<float>(), stored.stride, 1};
+}
+
 /// Gathers a transposed factor into tiles [depth, kTileRows], one after another.
 void pack_tiles(float* packed, const Tensor& stored) {
   const Index whole = stored.cols / kTileRows * kTileRows;
@@ -104,8 +110,7 @@ void multiply_packed(const Tensor& out, const Operand& a, float* space, Write wr
   // A factor with short rows stays in cache whichever way it lies.
   const bool packs_a = a.is_transposed && a.tensor.stride > 128 && out.cols > 64;
   float* const packed_a = space + kPackedFloats;
-  const Scalars stored_a = a.is_transposed ? Scalars{a.tensor.as<float>(), 1, a.tensor.stride}
-                                           : Scalars{a.tensor.as<float>(), a.tensor.stride, 1};
+  const Scalars stored_a = scalars_of(a);
   Prefetcher coming_b(next_b,
                       tiles_in_strip * (a.is_transposed ? 1 : ceil_div(out.rows, kStripRows)));
   Tile tile{nullptr, out.stride, stored_a, {space, kPanel, depth * kPanel}, out.cols, depth, write};
@@ -132,6 +137,16 @@ void multiply_packed(const Tensor& out, const Operand& a, float* space, Write wr
 /// bit.
 void multiply_nonempty(const Tensor& out, const Operand& a, const Operand& b, Write write,
                        float* space) {
+  const bool b_is_one_panel = !b.is_transposed && b.cols() == kPanel && b.tensor.stride == kPanel;
+  if (b_is_one_panel && a.cols() <= kMaxDepth) {
+    return multiply_panel(out.rows, {out.as<float>(),
+                                     out.stride,
+                                     scalars_of(a),
+                                     {b.tensor.as<float>(), kPanel},
+                                     kPanel,
+                                     a.cols(),
+                                     write});
+  }
   const Index lines = ceil_div(a.cols(), kLineFloats);
   const Partition depths{lines, ceil_div(a.cols(), kMaxDepth), kLineFloats};
   const Index panels = ceil_div(out.cols, kPanel);
