@@ -1,7 +1,7 @@
 # Continues the training of SmolLM2-135M on a text of yours. docs/hugging-face.md walks through it:
 #   hf download HuggingFaceTB/SmolLM2-135M
 #   anygrid import HuggingFaceTB/SmolLM2-135M runs/smollm2-135m.h5
-#   anygrid tokenize my-text.txt --tokenizer HuggingFaceTB/SmolLM2-135M --out runs/tokens
+#   anygrid tokenize shakespeare.txt --tokenizer HuggingFaceTB/SmolLM2-135M --out runs/tokens
 #   mpirun -n 2 anygrid train input/smollm2-continue.yaml
 checkpoints:
   checkpoints_path: runs/smollm2
