@@ -44,7 +44,7 @@ $(BUILD)/obj/tests/cuda_host/real_cudnn/%.o: FILE_FLAGS = $(CUDA_INCLUDES) -isys
 $(BUILD)/cuda_host/real_cudnn: $(BUILD)/obj/tests/cuda_host/real_cudnn/plans_test.o $(BUILD)/libsupport.a $(LIBRARY)
 	@$(call link,$(BOOST_TEST_LIBS))
 
-$(BUILD)/cuda_host/idle_driver/libcuda.so.1: tests/cuda_host/real_cudnn/idle_driver.cpp
+$(BUILD)/cuda_host/idle_driver/libcuda.so.1: tests/cuda_host/idle_driver/driver.cpp
 	@mkdir -p $(@D)
 	@$(CXX) -shared -fPIC $< -o $@
 

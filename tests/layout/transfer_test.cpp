@@ -3,6 +3,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "anygrid/core/random.hpp"
+#include "support/models.hpp"
 
 namespace anygrid {
 namespace {
@@ -84,13 +85,7 @@ void check_written_once(SimulatedSave& save, const Layout& layout) {
 
 /// Checks a job on Llama 405B, and returns the most that one of its ranks has to do.
 Index check_405b(GridShape grid) {
-  const ModelConfig model{.hidden = 16384,
-                          .intermediate = 53248,
-                          .layers = 126,
-                          .heads = 128,
-                          .kv_heads = 8,
-                          .head_dim = 128,
-                          .vocabulary = 128256};
+  const ModelConfig model = test::llama_405b_model();
   const Layout layout(model, grid, grid.tp);
   BOOST_TEST(layout.table().element_count() == 405'853'388'800);
   SimulatedSave save = simulate_save(layout);

@@ -42,4 +42,14 @@ inline ModelConfig random_model(Dice& dice) {
   return model;
 }
 
+inline ModelConfig llama_405b_model() {
+  return {.hidden = 16384,
+          .intermediate = 53248,
+          .layers = 126,
+          .heads = 128,
+          .kv_heads = 8,
+          .head_dim = 128,
+          .vocabulary = 128256};
+}
+
 }  // namespace anygrid::test

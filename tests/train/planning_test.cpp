@@ -3,6 +3,7 @@
 #include "anygrid/train/forecast.hpp"
 #include "anygrid/train/grid_search.hpp"
 #include "anygrid/train/metrics.hpp"
+#include "support/models.hpp"
 #include "support/scratch.hpp"
 
 using namespace anygrid;
@@ -11,13 +12,7 @@ namespace {
 
 Config llama_405b() {
   Config config;
-  config.model = {.hidden = 16384,
-                  .intermediate = 53248,
-                  .layers = 126,
-                  .heads = 128,
-                  .kv_heads = 8,
-                  .head_dim = 128,
-                  .vocabulary = 128256};
+  config.model = test::llama_405b_model();
   config.tokens = {.sequence_length = 8192, .micro_batch_size = 1, .global_batch_size = 2048};
   config.parallelism = {.tp = 8, .pp = 16, .sequence_parallel = true};
   return config;
