@@ -24,7 +24,7 @@ tokens:
 optimizer:
   clip_grad: 1.0
   learning_rate_scheduler:
-    learning_rate: 0.004
+    learning_rate: 0.002
     lr_warmup_steps: 10
     lr_decay_style: cosine
-    min_decay_lr: 0.001
+    min_decay_lr: 0.0005
