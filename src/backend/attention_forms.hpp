@@ -12,7 +12,7 @@ namespace anygrid::cuda {
 enum class AttentionForm {
   blocked,  ///< Batched products and our softmax kernel. The other forms are cuDNN's.
   causal,   ///< Without documents.
-  bias,     ///< A length x length bias hides the other documents of a sequence.
+  bias,     ///< A bias of queries by keys hides the other documents of a sequence.
   ragged,   ///< Each document is a batch entry of its own, so the masked work is skipped.
 };
 
@@ -27,16 +27,25 @@ struct FormCandidate {
   std::string obstacle;  ///< Why it does not suit the shape, and the remedy; empty if it does.
 };
 
-/// cuDNN's forms for this mask, the fastest first.
+/// The shape of each kind of attention call in a step: with and without the window, and for each of
+/// this rank's parts of a sequence that is cut.
+std::vector<StepShape> attention_calls(const StepShape& step);
+
+/// The keys that a call has for each sequence.
+inline Index keys_of(const StepShape& call) {
+  return call.keys > 0 ? call.keys : call.length;
+}
+
+/// cuDNN's forms for one such call, the fastest first.
 std::vector<FormCandidate> fused_forms(const StepShape& shape);
 
 bool suits(AttentionForm form, const StepShape& shape);
 
 /// Says that attention takes a slower form for this reason, and what that costs.
 std::string describe_fall_back(AttentionForm taken, const std::string& reason,
-                               const StepShape& shape);
+                               const StepShape& step);
 
 /// The same, if the shape alone rules out the fastest form; otherwise empty.
-std::string foresee_fall_back(const StepShape& shape);
+std::string foresee_fall_back(const StepShape& step);
 
 }  // namespace anygrid::cuda

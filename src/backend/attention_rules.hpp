@@ -13,6 +13,11 @@ inline double mean_keys(Index length, Index window) {
   return width - width * width / (2 * static_cast<double>(length));
 }
 
+/// A sequence's keys up to its last query.
+inline Index used_keys(const Attention& attention) {
+  return attention.query_offset + attention.length - attention.first_key;
+}
+
 /// Rows of keys for each sequence, of which there must be at least one.
 inline Index keys_per_sequence(const Attention& attention) {
   if (attention.keys_values.empty()) return attention.length;
@@ -21,14 +26,15 @@ inline Index keys_per_sequence(const Attention& attention) {
 
 inline void ensure_forward_is_possible(const Attention& attention) {
   if (attention.qkv.empty()) return;
-  ensure(attention.query_offset >= 0 &&
-             attention.query_offset + attention.length <= keys_per_sequence(attention),
+  ensure(attention.first_key >= 0 && attention.query_offset >= attention.first_key &&
+             used_keys(attention) <= keys_per_sequence(attention),
          "attention has keys up to its last query");
 }
 
 inline void ensure_backward_is_possible(const Attention& attention) {
-  ensure(attention.keys_values.empty() && attention.query_offset == 0,
-         "attention against a KV cache has no backward pass");
+  ensure_forward_is_possible(attention);
+  ensure(attention.keys_values_gradient.rows == attention.keys_values.rows,
+         "keys that lie apart have a place for their gradient");
 }
 
 }  // namespace anygrid

@@ -14,31 +14,39 @@ constexpr Index kSpareBytes = Index{1} << 20U;
 /// The smallest block of queries that a long sequence is cut into.
 constexpr Index kFewQueries = 64;
 
-Index blocked_attention_bytes(const StepShape& shape) {
-  const AttentionBlocks blocks(shape.tokens, shape.length, shape.head_dim);
-  const Index element = size_of(shape.dtype);
-  const Index head = blocks.sequences * blocks.length * blocks.width;
-  const Index scores = blocks.sequences * shape.heads * blocks.queries * blocks.length;
+Index blocked_attention_bytes(const StepShape& call) {
+  const AttentionBlocks blocks(call);
+  const Index element = size_of(call.dtype);
+  const Index scores = blocks.sequences * call.heads * blocks.queries * blocks.keys;
   // q, its gradient and dout; k, v and their float32 gradients; two score matrices in both types.
-  return head * (3 * shape.heads * element + 2 * shape.kv_heads * (element + 4)) +
+  return blocks.sequences * blocks.width *
+             (3 * call.heads * blocks.length * element +
+              2 * call.kv_heads * blocks.keys * (element + 4)) +
          2 * scores * (element + 4);
+}
+
+/// Keys that lie apart, and their gradient, are copied if they share their rows with other slices'.
+Index placed_keys_bytes(const StepShape& call) {
+  return 4 * call.keys * call.kv_heads * call.head_dim * size_of(call.dtype);
 }
 
 /// Besides any scores, cuDNN keeps a sum for each query, and dk and dv for each query head. Without
 /// the scores it may keep those and dq in float32.
-Index dense_attention_bytes(const StepShape& shape) {
-  if (!suits(AttentionForm::causal, shape) && !suits(AttentionForm::bias, shape)) return 0;
-  const FusedPiece piece = FusedPiece::of(shape);
-  const Index heads = piece.sequences * piece.kv_heads * (shape.heads / shape.kv_heads);
-  return piece.score_bytes +
-         heads * shape.length * ((shape.deterministic ? 4 : 12) * shape.head_dim + 8);
+Index dense_attention_bytes(const StepShape& call) {
+  if (!suits(AttentionForm::causal, call) && !suits(AttentionForm::bias, call)) return 0;
+  const FusedPiece piece = FusedPiece::of(call);
+  const Index heads = piece.sequences * piece.kv_heads * (call.heads / call.kv_heads);
+  const Index bias = call.keys > 0 && call.document_masking ? bias_bytes(call) : 0;
+  return piece.score_bytes + bias + placed_keys_bytes(call) +
+         heads * keys_of(call) * ((call.deterministic ? 4 : 12) * call.head_dim + 8);
 }
 
 /// cuDNN has room for dq, dk and dv of each query head in float32, and we keep the three apart.
-Index ragged_attention_bytes(const StepShape& shape) {
-  if (!suits(AttentionForm::ragged, shape)) return 0;
-  return round_up(shape.tokens, 128) *
-         (shape.heads * (14 * shape.head_dim + 12) + 4 * shape.kv_heads * shape.head_dim);
+Index ragged_attention_bytes(const StepShape& call) {
+  if (!suits(AttentionForm::ragged, call)) return 0;
+  return round_up(std::max(call.tokens, call.keys), 128) *
+             (call.heads * (14 * call.head_dim + 12) + 4 * call.kv_heads * call.head_dim) +
+         placed_keys_bytes(call);
 }
 
 Index norm_bytes(const StepShape& shape) {
@@ -63,25 +71,18 @@ Index head_scratch_bytes(DType dtype, Index tokens, Index /*hidden*/, Index voca
   return tokens * logit_stride(vocabulary) * size_of(dtype);
 }
 
-AttentionBlocks::AttentionBlocks(Index tokens, Index sequence_length, Index head_dim)
-    : length(round_up(sequence_length, kRowPadding)),
-      keys(length),
-      width(round_up(head_dim, kRowPadding)),
-      sequences(std::max<Index>(1, std::min(tokens / sequence_length, 2048 / length))),
-      queries(std::min<Index>(length, length <= 4096 ? 256 : kFewQueries)) {}
-
-AttentionBlocks AttentionBlocks::of(const Attention& attention) {
-  AttentionBlocks blocks(attention.qkv.rows, attention.length, attention.head_dim);
-  if (attention.keys_values.empty()) return blocks;
-  blocks.keys = round_up(attention.query_offset + attention.length, kRowPadding);
-  blocks.sequences = 1;
-  blocks.queries = std::min(blocks.length, kFewQueries);
-  return blocks;
-}
+AttentionBlocks::AttentionBlocks(const StepShape& call)
+    : length(round_up(call.length, kRowPadding)),
+      keys(round_up(keys_of(call), kRowPadding)),
+      width(round_up(call.head_dim, kRowPadding)),
+      sequences(call.keys > 0
+                    ? 1
+                    : std::max<Index>(1, std::min(call.tokens / call.length, 2048 / length))),
+      queries(std::min<Index>(length, call.keys == 0 && length <= 4096 ? 256 : kFewQueries)) {}
 
 FusedPiece FusedPiece::whole(const StepShape& shape) {
   const Index most = shape.document_masking
-                         ? kLongestBias * kLongestBias / (shape.length * shape.length)
+                         ? kLongestBias * kLongestBias / (shape.length * keys_of(shape))
                          : shape.tokens;
   return {std::max<Index>(1, std::min(most, shape.tokens / shape.length)), shape.kv_heads};
 }
@@ -90,8 +91,8 @@ FusedPiece FusedPiece::of(const StepShape& shape) {
   constexpr Index kWanted = Index{1} << 30U;
   FusedPiece piece = whole(shape);
   if (!shape.deterministic) return piece;
-  const Index padded = round_up(shape.length, 128);
-  const Index per_kv_head = 2 * padded * padded * (shape.heads / shape.kv_heads);
+  const Index scores = round_up(shape.length, 128) * round_up(keys_of(shape), 128);
+  const Index per_kv_head = 2 * scores * (shape.heads / shape.kv_heads);
   if (per_kv_head > kMostScoreBytes) return {};
   const Index fitting = std::max<Index>(1, kWanted / per_kv_head);
   piece.kv_heads = std::min(fitting, shape.kv_heads);
@@ -101,19 +102,23 @@ FusedPiece FusedPiece::of(const StepShape& shape) {
 }
 
 Index bias_bytes(const StepShape& shape) {
-  return shape.tokens * (shape.length * size_of(DType::bf16) + size_of(DType::i32));
+  return shape.tokens * (keys_of(shape) * size_of(DType::bf16) + size_of(DType::i32));
 }
 
 Index scratch_bytes(const StepShape& shape) {
   if (shape.tokens == 0 || shape.length == 0) return kSpareBytes;
-  return kSpareBytes +
-         std::max({blocked_attention_bytes(shape), dense_attention_bytes(shape),
-                   ragged_attention_bytes(shape), norm_bytes(shape), embedding_bytes(shape)});
+  Index most = std::max(norm_bytes(shape), embedding_bytes(shape));
+  for (const StepShape& call : attention_calls(shape)) {
+    most = std::max({most, blocked_attention_bytes(call), dense_attention_bytes(call),
+                     ragged_attention_bytes(call)});
+  }
+  return kSpareBytes + most;
 }
 
 Index workspace_bytes(const StepShape& shape) {
-  return kProductWorkspaceBytes + scratch_bytes(shape) +
-         (suits(AttentionForm::bias, shape) ? bias_bytes(shape) : 0);
+  const bool keeps_bias =
+      !shape.zigzag.is_cut() && shape.keys == 0 && suits(AttentionForm::bias, shape);
+  return kProductWorkspaceBytes + scratch_bytes(shape) + (keeps_bias ? bias_bytes(shape) : 0);
 }
 
 }  // namespace anygrid::cuda

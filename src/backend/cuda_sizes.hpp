@@ -40,16 +40,14 @@ struct FusedPiece {
   Index score_bytes = 0;
 };
 
-/// What DocumentBias keeps.
+/// What DocumentBias keeps, or with keys apart, what a call takes of the scratch memory.
 Index bias_bytes(const StepShape& shape);
 
 /// How blocked attention cuts its work. It depends on the operands' shapes alone.
 struct AttentionBlocks {
-  AttentionBlocks(Index tokens, Index sequence_length, Index head_dim);
-
-  /// Against a KV cache, it takes one sequence and few queries at a time. That fits the scratch
-  /// memory of any StepShape whose length reaches the last query's position.
-  static AttentionBlocks of(const Attention& attention);
+  /// Against keys that lie apart, it takes one sequence and few queries at a time. That fits the
+  /// scratch memory of any StepShape whose length reaches the last query's position.
+  explicit AttentionBlocks(const StepShape& call);
 
   Index length;     ///< Queries of a sequence, padded.
   Index keys;       ///< Of a sequence, up to its last query, padded.

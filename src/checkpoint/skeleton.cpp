@@ -98,7 +98,8 @@ void put_header(hid_t root, const CheckpointHeader& header) {
   put_hash(root, "digest", 0);
   put_string(root, "source", header.sources.empty() ? "" : header.sources.front());
   put_count(root, "tp", header.grid.tp);
-  put_count(root, "dp", header.grid.dp);
+  put_count(root, "dp", header.grid.dp / header.cp);
+  put_count(root, "cp", header.cp);
   put_count(root, "pp", header.grid.pp);
   put_count(root, "slices", header.slices);
   put_string(root, "program_version", std::string(kVersion));
@@ -106,6 +107,7 @@ void put_header(hid_t root, const CheckpointHeader& header) {
   put_string(root, "fingerprint", header.fingerprint);
   put_count(root, "arithmetic_version", kArithmeticVersion);
   put_count(root, "exact_accumulation", header.exact_accumulation);
+  put_count(root, "exact_max_cp", header.exact_max_cp);
 }
 
 /// Returns its bytes in the file.

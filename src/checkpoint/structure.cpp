@@ -96,6 +96,13 @@ class StructureReader {
     };
     header.arithmetic_version = count_or("arithmetic_version", 0);
     header.exact_accumulation = count_or("exact_accumulation", 1);
+    const auto factor = [&](const char* name) {
+      const Index most = std::numeric_limits<int>::max() / std::max(header.grid.dp, 1);
+      return static_cast<int>(std::clamp<Index>(count_or(name, 1), 1, most));
+    };
+    header.exact_max_cp = factor("exact_max_cp");
+    header.cp = factor("cp");
+    header.grid.dp *= header.cp;
   }
 
   void read_texts(const Group& root) {

@@ -102,8 +102,11 @@ void describe(CLI::App& app, JobArguments& job) {
   app.add_option("CONFIG", job.config, "A YAML config, in nanotron's format")->required();
   app.add_option("--tp", job.tp, "Tensor-parallel ranks (default: the config's)")
       ->transform(rank_count());
-  app.add_option("--dp", job.dp,
-                 "Data-parallel replicas (default: ranks / (tp x pp)); never changes the batch")
+  app.add_option("--cp", job.cp, "Context-parallel ranks for each sequence (default: the config's)")
+      ->transform(rank_count());
+  app.add_option(
+         "--dp", job.dp,
+         "Data-parallel replicas (default: ranks / (tp x cp x pp)); never changes the batch")
       ->transform(rank_count());
   app.add_option("--pp", job.pp, "Pipeline stages (default: the config's)")
       ->transform(rank_count());
@@ -160,7 +163,7 @@ void describe(CLI::App& app, ReplayArguments& replay) {
 void describe(CLI::App& app, SamplesArguments& samples) {
   describe(app, samples.job);
   // The command line of `train` may be reused, although the grid changes no sample.
-  for (const char* option : {"--tp", "--dp", "--pp", "--zero", "--grid", "--device"})
+  for (const char* option : {"--tp", "--cp", "--dp", "--pp", "--zero", "--grid", "--device"})
     app.get_option(option)->group("");
   for (const char* option : {"--stop-at", "--profile"}) app.remove_option(app.get_option(option));
   app.add_option("--step", samples.step, "The step whose samples to show")
@@ -312,7 +315,8 @@ Command refusing(const CLI::App& app, const CLI::ParseError& error) {
 
 Command parse_arguments(int count, const char* const* words) {
   CLI::App app(
-      "Trains Llama models on any tensor x data x pipeline grid, and restarts on any other.",
+      "Trains Llama models on any tensor x context x data x pipeline grid, and restarts on any "
+      "other.",
       "anygrid");
   app.set_version_flag("--version", fmt::format("anygrid {} (build {})", kVersion, build_id()));
   app.require_subcommand(1);

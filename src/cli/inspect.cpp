@@ -40,7 +40,11 @@ OrderedJson checkpoint_json(const CheckpointReader& reader) {
           {"consumed_samples", header.progress.consumed_samples},
           {"adam_step", header.progress.adam_step},
           {"digest", format_digest(header.digest)},
-          {"grid", {{"tp", header.grid.tp}, {"dp", header.grid.dp}, {"pp", header.grid.pp}}},
+          {"grid",
+           {{"tp", header.grid.tp},
+            {"dp", header.grid.dp / header.cp},
+            {"pp", header.grid.pp},
+            {"cp", header.cp}}},
           {"slices", header.slices},
           {"parameters", stored_parameters(reader)},
           {"has_optimizer", header.has_optimizer},
@@ -50,6 +54,7 @@ OrderedJson checkpoint_json(const CheckpointReader& reader) {
           {"fingerprint", header.fingerprint},
           {"arithmetic_version", header.arithmetic_version},
           {"exact_accumulation", header.exact_accumulation},
+          {"exact_max_cp", header.exact_max_cp},
           {"sources", header.sources},
           {"files", stored_file_names(header)},
           {"data_position", header.data_position},
@@ -69,10 +74,13 @@ void print_checkpoint(const CheckpointReader& reader, Console& console) {
   add("digest", format_digest(header.digest));
   add("parameters", fmt::format("{}, {} optimizer state", format_count(stored_parameters(reader)),
                                 header.has_optimizer ? "with" : "without"));
-  add("grid", fmt::format("{}, {}", to_string(header.grid), plural(header.slices, "slice")));
+  add("grid",
+      fmt::format("{}, {}", to_string(header.grid, header.cp), plural(header.slices, "slice")));
   add("written by", fmt::format("anygrid {}, build {}, arithmetic {}", header.program_version,
                                 header.build_id, header.arithmetic_version));
   add("computed on", header.fingerprint);
+  if (header.exact_max_cp > 1)
+    add("sequences", fmt::format("cut into {} pairs of parts (exact_max_cp)", header.exact_max_cp));
   if (header.exact_accumulation > 1)
     add("groups",
         fmt::format("of {} micro-batches (exact_accumulation)", header.exact_accumulation));

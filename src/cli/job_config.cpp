@@ -4,6 +4,7 @@
 #include "config/nanotron_origin.hpp"
 #include "data/files/share.hpp"
 #include "interop/location.hpp"
+#include "train/start/sources.hpp"
 
 namespace anygrid {
 namespace {
@@ -40,6 +41,12 @@ ParsedConfig load_job_config(const JobArguments& arguments, const Communicator& 
       config::parse_config_from(config::NanotronOrigin::from_comment(origin),
                                 {arguments.config, text}, arguments.overrides, lookup, findings);
   Config& config = parsed.config;
+  if (config.parallelism.exact && !config.parallelism.exact_max_cp) {
+    // This comes before the flags, which never change a bit, and before the grid, which it limits.
+    config.parallelism.exact_max_cp = std::stoi(from_first_rank(
+        world, [&] { return std::to_string(default_exact_max_cp(config, arguments.resume)); }));
+  }
+  config.parallelism.cp = arguments.cp.value_or(config.parallelism.cp);
   config.parallelism.tp = arguments.tp.value_or(config.parallelism.tp);
   config.parallelism.pp = arguments.pp.value_or(config.parallelism.pp);
   config.optimizer.zero_stage = arguments.zero.value_or(config.optimizer.zero_stage);

@@ -23,6 +23,7 @@ GridSpace space_left_by(const JobArguments& arguments, const Config& config) {
   const ParallelConfig& keys = config.parallelism;
   GridSpace space{.dp = arguments.dp};
   if (arguments.tp || is_set(arguments, "tp")) space.tp = keys.tp;
+  if (arguments.cp || is_set(arguments, "context_parallel_size")) space.cp = keys.cp;
   if (arguments.pp || is_set(arguments, "pp")) space.pp = keys.pp;
   if (arguments.zero || is_set(arguments, "zero_stage", "optimizer"))
     space.zero_stages = {config.optimizer.zero_stage};
@@ -58,6 +59,7 @@ std::optional<GridShape> choose_own_grid(Config& config, const JobArguments& arg
   const std::optional<GridSetting> best = settle_best_grid(config, space, resources);
   if (!best) {  // The plainest grid that the flags allow shows why.
     keys.tp = space.tp.value_or(1);
+    keys.cp = space.cp.value_or(1);
     keys.pp = space.pp.value_or(1);
     keys.virtual_stages = space.virtual_stages.front();
     return choose_grid(config, resources.ranks, space.dp, findings);
@@ -69,8 +71,7 @@ std::optional<GridShape> choose_own_grid(Config& config, const JobArguments& arg
   if (!best->fits) {
     findings.warnings.emplace_back(
         "no grid leaves a tenth of the memory free, so --grid auto took the leanest; use more "
-        "ranks "
-        "or a smaller tokens.micro_batch_size");
+        "ranks or a smaller tokens.micro_batch_size");
   }
   return best->grid;
 }

@@ -18,8 +18,10 @@ Index rounded(double bytes) {
 }
 
 OrderedJson traffic_json(const Traffic& traffic) {
-  return {
-      {"tp", rounded(traffic.tp)}, {"dp", rounded(traffic.dp)}, {"pp", rounded(traffic.pipeline)}};
+  return {{"tp", rounded(traffic.tp)},
+          {"dp", rounded(traffic.dp)},
+          {"pp", rounded(traffic.pipeline)},
+          {"cp", rounded(traffic.cp)}};
 }
 
 OrderedJson cost_json(const StepCost& cost) {
@@ -33,7 +35,12 @@ OrderedJson plan_json(const RunPlan& plan, const MemoryForecast& memory) {
   OrderedJson kinds = OrderedJson::object();
   for (const auto& [kind, bytes] : memory.kinds) kinds[kind] = bytes;
   return {
-      {"grid", {{"tp", grid.tp}, {"dp", grid.dp}, {"pp", grid.pp}, {"zero", zero}}},
+      {"grid",
+       {{"tp", grid.tp},
+        {"dp", plan.replicas()},
+        {"pp", grid.pp},
+        {"zero", zero},
+        {"cp", plan.cp()}}},
       {"device", plan.device() == Device::cpu ? "cpu" : "cuda"},
       {"micro_batches", plan.batch().micro_batches()},
       {"layers_per_stage", layers_per_stage(plan.layout())},
@@ -138,8 +145,9 @@ void print_plan_text(PlanReport& report, Console& console) {
     summarise(*report.plan, report.memory, console);
     say_item(console, "device", report.device);
     say_item(console, "traffic",
-             fmt::format("a rank sends up to {} over TP, {} over DP and {} over PP in a step",
-                         bytes(traffic.tp), bytes(traffic.dp), bytes(traffic.pipeline)));
+             fmt::format("a rank sends up to {} over TP, {}{} over DP and {} over PP in a step",
+                         bytes(traffic.tp), traffic.cp > 0 ? bytes(traffic.cp) + " over CP, " : "",
+                         bytes(traffic.dp), bytes(traffic.pipeline)));
     say_item(console, "checkpoint", format_bytes(checkpoint_file_bytes(report.plan->layout())));
     print_budget(report.budget, assumed_speeds(*report.plan), console);
   }

@@ -44,6 +44,10 @@ Link link_through(const std::unique_ptr<Collectives>& pair) {
 }  // namespace
 
 Grid::Grid(const Communicator& world, GridShape shape, Backend& backend, bool ranks_share_gpu)
+    : Grid(world, shape, 1, backend, ranks_share_gpu) {}
+
+Grid::Grid(const Communicator& world, GridShape shape, int cp, Backend& backend,
+           bool ranks_share_gpu)
     : world_(world),
       shape_(checked(shape, world)),
       point_(shape.point_of(world.rank())),
@@ -61,6 +65,9 @@ Grid::Grid(const Communicator& world, GridShape shape, Backend& backend, bool ra
   const int stages = shape.pp;
   tp_ = on_device(tp_host_.duplicate());
   dp_ = on_device(dp_host_.duplicate());
+  ensure(shape.dp % cp == 0, "the DP axis holds whole CP groups");
+  cp_ = on_device(cp == 1 ? world.alone()
+                          : dp_host_.split(point_.dp / cp, "its context-parallel group"));
   ends_ = on_device(pp_host_.split(stage == stages - 1 ? 0 : stage, "its pipeline's two ends"));
 
   const int previous = (stage + stages - 1) % stages;
@@ -101,6 +108,7 @@ double Grid::take_pipeline_wait_seconds() const {
 void Grid::wrap_groups(const Wrapper& wrap) {
   tp_ = wrap(std::move(tp_), Axis::tp);
   dp_ = wrap(std::move(dp_), Axis::dp);
+  cp_ = wrap(std::move(cp_), Axis::cp);
   ends_ = wrap(std::move(ends_), Axis::pp);
   if (shape_.pp == 1) return;
   for (ByDirection* links : {&outgoing_, &incoming_}) {

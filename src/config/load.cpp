@@ -71,6 +71,15 @@ void resolve_rate(Section& run, Config& config) {
   }
 }
 
+/// Whether the config overrules the weights' value of this key, or of the map that it is in.
+bool gives_itself(const Node* model, const std::string& key) {
+  const std::string_view name = split(std::string_view(key).substr(kModelPrefix.size()), '.')[0];
+  const bool is_scaling = name == "rope_scaling";
+  return model != nullptr && model->is_map() &&
+         (model->find(name) != nullptr ||
+          (is_scaling && model->find("rope_seq_len_interpolation_factor") != nullptr));
+}
+
 /// Earlier releases read some keys of a config.json otherwise than transformers does. A run goes on
 /// with the model that it began with.
 void keep_begun_model(Section& run, const Config& config, const ModelLookup& lookup,
@@ -86,8 +95,10 @@ void keep_begun_model(Section& run, const Config& config, const ModelLookup& loo
   kept.windows = begun.windows;
   kept.rope_theta = begun.rope_theta;
   kept.rope_scaling = begun.rope_scaling;
+  begun.vocabulary = std::min(begun.vocabulary, kept.vocabulary);  // The config may have grown it.
   if (!compare_mathematics(kept, begun).empty()) return;
   for (const ConfigChange& change : compare_mathematics(begun, *hints.weights)) {
+    if (gives_itself(run.node("model.model_config"), change.key)) continue;
     run.warn(
         "model.init_method.path",
         fmt::format("the model there now reads as {}: {}, but this run goes on with {}, as it "
@@ -291,7 +302,8 @@ bool read_run(Source& source, const Node& root, const ModelLookup& lookup,
   }
   report_ignored(run, source);
 
-  const auto sizing = {"tokens.", "parallelism.tp", "parallelism.pp", "parallelism.dp"};
+  const auto sizing = {"tokens.", "parallelism.tp", "parallelism.pp", "parallelism.dp",
+                       "parallelism.context_parallel_size"};
   return model_known &&
          std::ranges::none_of(sizing, [&](const char* key) { return run.failed(key); });
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "adaptation.hpp"
 #include "core/portable_math.hpp"
 #include "keys.hpp"
 
@@ -278,7 +279,19 @@ void resolve_layers(Section& section, ModelDraft& draft) {
 }
 
 void check_against_weights(Section& section, const ModelHints& hints, const ModelConfig& model) {
-  for (const ConfigChange& change : compare_mathematics(*hints.weights, model)) {
+  const ModelConfig& trained = *hints.weights;
+  const Node* scaling = section.node("rope_scaling");
+  if (scaling != nullptr && scaling->find("original_max_position_embeddings") == nullptr &&
+      model.rope_scaling.original_length > trained.max_positions &&
+      model.rope_scaling != trained.rope_scaling) {
+    section.warn(
+        "rope_scaling",
+        fmt::format("its original_max_position_embeddings is not given, so {} as in "
+                    "transformers, although the model at {} has a limit of {}",
+                    model.rope_scaling.original_length, hints.weights_path, trained.max_positions));
+  }
+  for (const ConfigChange& change :
+       compare_mathematics(trained, without_adaptation(model, trained))) {
     const std::string key = change.key.substr(kModelPrefix.size());
     if (key == "vocab_size" && hints.padded_vocabularies.contains(model.vocabulary)) continue;
     section.problem(key, fmt::format("the model at {} has {} there, not {}; correct the key, or "

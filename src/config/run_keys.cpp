@@ -53,6 +53,14 @@ Field command(std::vector<std::string>& member) {
   }};
 }
 
+/// The first release took `false` for 1.
+Field context_ranks(int& member) {
+  return field(member, [](const Node& node) {
+    const bool is_off = is_one_of(lower_case(node.text), {"false", "no", "off"});
+    return is_off ? 1 : to_count(node, 1, kMostRanks);
+  });
+}
+
 /// Two keys choose the recomputation, and the more thorough one wins.
 Field recompute_layer(Recompute& member) {
   const auto read = [&member](const Node& node) {
@@ -151,9 +159,12 @@ Keys checkpoint_keys(CheckpointConfig& checkpoints) {
 Keys parallelism_keys(ParallelConfig& grid) {
   Keys keys = {
       {"parallelism.tp", count(grid.tp, 1, kMostRanks), "Tensor-parallel ranks; `--tp` overrides."},
+      {"parallelism.context_parallel_size", unstored(context_ranks(grid.cp)),
+       "Ranks that share each sequence; `--cp` overrides.", "`1`"},
       {"parallelism.pp", count(grid.pp, 1, kMostRanks), "Pipeline stages; `--pp` overrides."},
       {"parallelism.dp", count(grid.dp, 1, kMostRanks),
-       "Only a factor of the default `global_batch_size`. A job has ranks / (tp x pp) replicas."},
+       "Only a factor of the default `global_batch_size`. A job has ranks / (tp x cp x pp) "
+       "replicas."},
       {"parallelism.pp_engine",
        choice(grid.engine, {{"1f1b", PipelineEngine::one_forward_one_backward},
                             {"afab", PipelineEngine::all_forward_all_backward}}),
@@ -172,15 +183,16 @@ Keys parallelism_keys(ParallelConfig& grid) {
       {"parallelism.exact", flag(grid.exact), "Compute the same bits on every grid."},
       {"parallelism.exact_max_tp", count(grid.exact_max_tp, 1, kMostRanks),
        "The largest tp that an exact run will ever use.", "the KV heads, at most 8"},
-      // A checkpoint has it as an attribute, so that its config opens in every release.
+      // A checkpoint has these two as attributes, so that its config opens in every release.
+      {"parallelism.exact_max_cp", unstored(count(grid.exact_max_cp, 1, kMostRanks)),
+       "The largest cp that an exact run will ever use.",
+       "the checkpoint's, or `context_parallel_size`"},
       {"parallelism.exact_accumulation", unstored(count(grid.exact_accumulation, 1, kMostRanks)),
        "Exact mode sums this many consecutive micro-batches first. It is cheapest with the number "
        "that a replica has in a step.",
        "`1`"},
       refused("parallelism.expert_parallel_size",
               "mixture-of-experts models are not supported; set it to 1", "1"),
-      refused("parallelism.context_parallel_size",
-              "context parallelism is not supported; set it to 1, which changes no result", "1"),
   };
   add_ignored(keys, "parallelism.",
               {"tp_linear_async_communication", "tp_recompute_allgather", "moe_layer_recompute"});

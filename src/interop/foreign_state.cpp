@@ -3,14 +3,14 @@
 #include "anygrid/checkpoint/reader.hpp"
 #include "anygrid/config/load.hpp"
 #include "checkpoint/upload.hpp"
+#include "config/adaptation.hpp"
 #include "data/files/share.hpp"
 #include "location.hpp"
 #include "nanotron_state.hpp"
+#include "new_tokens.hpp"
 
 namespace anygrid::interop {
 namespace {
-
-using BoxStream = std::function<void(Slot, Index parameter, Box, const TileReader::Consumer&)>;
 
 void fill_pieces(const RankState& state, Contents contents, Backend& backend,
                  const BoxStream& stream) {
@@ -27,9 +27,10 @@ void fill_pieces(const RankState& state, Contents contents, Backend& backend,
 }
 
 /// The leading rows of a checkpoint's datasets, by slot and then parameter.
-TiledModel tile_unpadded(const std::string& path, Contents contents, const ParameterTable& table) {
+TiledModel tile_unpadded(const std::string& path, Contents contents, const ModelConfig& model) {
   const CheckpointReader reader(path);
-  TiledModel source;
+  TiledModel source{without_adaptation(model, parse_saved_config(reader.header().config).model)};
+  const ParameterTable table(source.model);
   for (const Slot slot : slots_of(contents)) {
     for (const Parameter& parameter : table.parameters()) {
       const Dataset* dataset = reader.find(slot, parameter.name);
@@ -47,7 +48,8 @@ TiledModel tile_folder(const ForeignFolder& folder, const ModelConfig& model) {
   TiledModel source = folder.is_nanotron
                           ? tile_nanotron(folder.path, reported_before, model.vocabulary)
                           : tile_hugging_face(folder.path, reported_before, model.tied);
-  if (compare_mathematics(source.model, model).empty()) return source;
+  if (compare_mathematics(source.model, without_adaptation(model, source.model)).empty())
+    return source;
   throw RunError("the model at {} changed while the job was starting; start it again", folder.path);
 }
 
@@ -57,32 +59,37 @@ void load_foreign_state(const std::string& path, Contents contents, const Layout
                         const Communicator& world, Backend& backend, const RankState& state) {
   enum class Format { anygrid, hugging_face, nanotron };
   Format format = Format::anygrid;
-  const ParameterTable& table = layout.table();
   TiledModel source;
   on_first_rank(world, [&] {
     const std::optional<ForeignFolder> folder = find_foreign_folder(path);
     if (folder) format = folder->is_nanotron ? Format::nanotron : Format::hugging_face;
-    source = folder ? tile_folder(*folder, layout.model()) : tile_unpadded(path, contents, table);
+    source = folder ? tile_folder(*folder, layout.model())
+                    : tile_unpadded(path, contents, layout.model());
   });
   world.broadcast(std::span(&format, 1));
   share_tiles(source, world);
+  Index vocabulary = source.model.vocabulary;
+  world.broadcast(std::span(&vocabulary, 1));
   source.model = layout.model();
+  source.model.vocabulary = vocabulary;
+  const ParameterTable table(source.model);
+  const auto fill_from = [&](const BoxStream& stored) {
+    const BoxStream stream = with_new_tokens(stored, table, layout.table(), world);
+    world.agree([&] { fill_pieces(state, contents, backend, stream); });
+  };
 
   if (format == Format::nanotron) {
     NanotronState run(path, std::move(source), contents, world);
-    return world.agree([&] {
-      fill_pieces(state, contents, backend, std::bind_front(&NanotronState::stream, &run));
-    });
+    return fill_from(std::bind_front(&NanotronState::stream, &run));
   }
   // Checksums cover whole tensors, so they take a pass of their own.
   if (format == Format::anygrid) verify_checkpoint(path, world);
   check_storages(source, world);
   TileReader reader(source);
-  const auto stream = [&](Slot slot, Index parameter, Box box, const auto& consume) {
+  fill_from([&](Slot slot, Index parameter, Box box, const auto& consume) {
     const Index place = static_cast<Index>(slot) * table.size() + parameter;
     reader.stream(source.tiles[place], table[parameter], box, consume);
-  };
-  world.agree([&] { fill_pieces(state, contents, backend, stream); });
+  });
 }
 
 }  // namespace anygrid::interop

@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "anygrid/config/model_config.hpp"
+
 namespace anygrid::interop {
 
 struct ForeignFolder {
@@ -33,5 +35,8 @@ void expect_new_file(const std::string& file);
 /// from nanotron's, and nothing if the path holds no weights that can be read. The start of a job
 /// reports such faults, where they matter.
 std::optional<std::string> find_origin(const std::string& path);
+
+/// Throws InputError unless the model that is `stored` at `path` computes the same as `wanted`.
+void expect_model(const ModelConfig& stored, const ModelConfig& wanted, const std::string& path);
 
 }  // namespace anygrid::interop

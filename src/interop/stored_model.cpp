@@ -77,12 +77,7 @@ class ForeignModel : public StoredModel {
     interop::TileReader(source_).stream(source_.tiles[parameter], table_[parameter], box, consume);
   }
 
-  void expect(const ModelConfig& wanted) const {
-    for (const ConfigChange& change : compare_mathematics(model(), wanted)) {
-      throw InputError("{} is {}, but the model at {} has {}; leave model_config out to use that",
-                       change.key, change.new_value, path_, change.old_value);
-    }
-  }
+  void expect(const ModelConfig& wanted) const { interop::expect_model(model(), wanted, path_); }
 
  private:
   std::string path_;
@@ -110,6 +105,14 @@ ForeignFolder require_foreign_folder(const std::string& path) {
 }
 
 }  // namespace
+
+void interop::expect_model(const ModelConfig& stored, const ModelConfig& wanted,
+                           const std::string& path) {
+  for (const ConfigChange& change : compare_mathematics(stored, wanted)) {
+    throw InputError("{} is {}, but the model at {} has {}; leave model_config out to use that",
+                     change.key, change.new_value, path, change.old_value);
+  }
+}
 
 std::unique_ptr<StoredModel> StoredModel::open(const std::string& path, Findings& findings) {
   if (const auto folder = interop::find_foreign_folder(path)) {

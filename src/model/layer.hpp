@@ -1,6 +1,7 @@
 #pragma once
 
-#include "block.hpp"
+#include "feed_forward.hpp"
+#include "self_attention.hpp"
 
 namespace anygrid {
 
@@ -15,27 +16,29 @@ class Layer {
  public:
   /// Chooses the blocks of layer number `index`. `model` must outlive the layer.
   Layer(const ModelConfig& model, Index index)
-      : attention_(make_self_attention(model, index)), feed_forward_(make_mlp(model)) {}
+      : attention_(model, index), feed_forward_(make_mlp(model)) {}
 
   /// Of the forward and the backward pass together, in sequences of `length`.
   double flops_per_token(Index length) const {
-    return attention_->flops_per_token(length) + feed_forward_->flops_per_token(length);
+    return attention_.flops_per_token(length) + feed_forward_->flops_per_token();
   }
 
   void widen(StepShape& shape, const ModelSetup& setup, Index slice) const;
   LayerActivations allocate(ActivationPool& pool, const ModelSetup& setup) const;
 
-  void forward(Tensor y, Tensor x, const LayerActivations& saved, const UnitPass& pass) const;
+  /// The layer is number `at` of the passes' chunk, which has its x, y and activations.
+  void forward(Index at, UnitPasses passes) const;
 
   /// Turns y's gradient into x's, in this rank's rows of ModelScratch::dresidual.
-  void backward(Tensor x, const LayerActivations& saved, const UnitPass& pass) const;
+  void backward(Index at, UnitPasses passes) const;
 
  private:
-  void attend(Tensor x, const LayerActivations& saved, const UnitPass& pass) const;
-  void recompute(Tensor x, const LayerActivations& saved, const UnitPass& pass) const;
+  void begin_attention(Index at, UnitPasses passes) const;
+  void finish_attention(Index at, const UnitPass& pass) const;
+  void recompute(Index at, const UnitPass& pass) const;
 
-  std::unique_ptr<Block> attention_;
-  std::unique_ptr<Block> feed_forward_;
+  SelfAttention attention_;
+  std::unique_ptr<FeedForward> feed_forward_;
 };
 
 }  // namespace anygrid

@@ -1,17 +1,15 @@
 // The SwiGLU feed-forward network (Shazeer 2020, arXiv:2002.05202): y = down(silu(gate(x)) *
 // up(x)).
-#include "block.hpp"
+#include "feed_forward.hpp"
 
 namespace anygrid {
 namespace {
 
-class Mlp final : public Block {
+class Mlp final : public FeedForward {
  public:
   explicit Mlp(const ModelConfig& model) : model_(model) {}
 
-  double flops_per_token(Index /*length*/) const override {
-    return 6.0 * 3 * model_.hidden * model_.intermediate;
-  }
+  double flops_per_token() const override { return 6.0 * 3 * model_.hidden * model_.intermediate; }
 
   void widen(StepShape& shape, const ModelSetup& setup, Index slice) const override {
     shape.intermediate = std::max(shape.intermediate, setup.intermediate(slice));
@@ -97,7 +95,7 @@ class Mlp final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_mlp(const ModelConfig& model) {
+std::unique_ptr<FeedForward> make_mlp(const ModelConfig& model) {
   return std::make_unique<Mlp>(model);
 }
 

@@ -16,8 +16,13 @@ enum class Needs { weights, weights_and_gradient, gradient };
 struct Task {
   UnitId unit = 0;
   Needs needs = Needs::weights;
-  std::function<void(const UnitPass&)> work;
+  std::function<void(UnitPasses)> work;
 };
+
+/// For work in which tokens do not meet.
+Task for_each_pair(UnitId unit, Needs needs, void (*work)(const UnitPass&)) {
+  return {unit, needs, [work](UnitPasses passes) { std::ranges::for_each(passes, work); }};
+}
 
 using Tasks = std::vector<Task>;
 
@@ -34,29 +39,29 @@ ChunkPasses list_passes(const Layout& layout, int chunk) {
   const Range layers = layout.layers_of(chunk);
   ChunkPasses passes;
   if (chunk == 0) {
-    passes.forward.push_back({ParameterTable::embedding_unit(), Needs::weights, embed});
-    passes.backward.push_back({ParameterTable::embedding_unit(), Needs::gradient, embed_backward});
+    passes.forward.push_back(
+        for_each_pair(ParameterTable::embedding_unit(), Needs::weights, embed));
+    passes.backward.push_back(
+        for_each_pair(ParameterTable::embedding_unit(), Needs::gradient, embed_backward));
   }
   for (Index at = 0; at < layers.size(); ++at) {
     const UnitId unit = ParameterTable::layer_unit(layers.begin + at);
     const auto layer = std::make_shared<const Layer>(layout.model(), layers.begin + at);
-    const auto forward = [=](const UnitPass& pass) {
-      layer->forward(pass.residual(at + 1), pass.residual(at), pass.chunk.layers[at], pass);
-    };
-    const auto backward = [=](const UnitPass& pass) {
-      layer->backward(pass.residual(at), pass.chunk.layers[at], pass);
-    };
+    const auto forward = [=](UnitPasses pairs) { layer->forward(at, pairs); };
+    const auto backward = [=](UnitPasses pairs) { layer->backward(at, pairs); };
     passes.forward.push_back({unit, Needs::weights, forward});
     passes.backward.push_back({unit, Needs::weights_and_gradient, backward});
   }
   std::reverse(passes.backward.begin(), passes.backward.end());
   if (chunk == layout.chunks() - 1) {
-    const Task norm{table.norm_unit(), Needs::weights, final_norm};
-    const Task head{table.head_unit(), Needs::weights_and_gradient, head_loss_and_backward};
-    const Task norm_backward{table.norm_unit(), Needs::weights_and_gradient, final_norm_backward};
+    const Task norm = for_each_pair(table.norm_unit(), Needs::weights, final_norm);
+    const Task head =
+        for_each_pair(table.head_unit(), Needs::weights_and_gradient, head_loss_and_backward);
+    const Task norm_backward =
+        for_each_pair(table.norm_unit(), Needs::weights_and_gradient, final_norm_backward);
     passes.backward.insert(passes.backward.begin(), {norm, head, norm_backward});
-    passes.loss = {norm, {table.head_unit(), Needs::weights, head_loss}};
-    passes.logits = {norm, {table.head_unit(), Needs::weights, head_logits}};
+    passes.loss = {norm, for_each_pair(table.head_unit(), Needs::weights, head_loss)};
+    passes.logits = {norm, for_each_pair(table.head_unit(), Needs::weights, head_logits)};
   }
   return passes;
 }
@@ -65,11 +70,12 @@ ChunkPasses list_passes(const Layout& layout, int chunk) {
 
 struct Stage::Parts {
   Parts(const ModelSetup& model_setup, ModelBuffers model_buffers, Backend& device,
-        Collectives& tp_group, WeightSource& source, GradientSink* sink)
+        Collectives& tp_group, Collectives* cp_group, WeightSource& source, GradientSink* sink)
       : setup(model_setup),
         buffers(std::move(model_buffers)),
         backend(device),
         tp(setup, backend, tp_group, buffers.scratch.sums),
+        cp(setup, backend, cp_group, buffers.context),
         weights(source),
         gradients(sink),
         offsets(setup.layout.table().unit_count()) {
@@ -89,13 +95,34 @@ struct Stage::Parts {
     return action.pass == Pass::forward ? passes.forward : passes.backward;
   }
 
+  const ModelBuffers& buffers_of(const MicroBatch& batch) const {
+    return batch.pair == 0 ? buffers : buffers.later_pairs[batch.pair - 1];
+  }
+
   const ChunkActivations& saved_for(int chunk, const MicroBatch& batch) const {
-    const std::vector<ChunkActivations>& in_flight = buffers.chunks[chunk / setup.layout.grid().pp];
+    const std::vector<ChunkActivations>& in_flight =
+        buffers_of(batch).chunks[chunk / setup.layout.grid().pp];
     return in_flight[batch.round % std::ssize(in_flight)];
   }
 
+  void work_on(const Task& task, Tensor flat, int chunk, std::span<const MicroBatch> pairs) {
+    const UnitOffsets& unit = *offsets[task.unit];
+    const Gradient gradient =
+        task.needs == Needs::weights ? Gradient{} : gradients->open(task.unit);
+    unit_passes.clear();
+    for (const MicroBatch& batch : pairs) {
+      unit_passes.push_back(
+          {setup, backend, tp, cp, buffers_of(batch).scratch, batch, saved_for(chunk, batch),
+           UnitTensors{unit, flat},
+           UnitTensors{unit, gradient.flat.row_range({batch.pair, batch.pair + 1})},
+           gradient.write});
+    }
+    task.work(unit_passes);
+  }
+
   /// Names each unit's successor as it acquires the weights, so that ZeRO-3 can prefetch them.
-  void run(const Tasks& tasks, int chunk, const MicroBatch& batch, std::optional<UnitId> then) {
+  void run(const Tasks& tasks, int chunk, std::span<const MicroBatch> pairs,
+           std::optional<UnitId> then) {
     const auto needs_weights = [](const Task& task) { return task.needs != Needs::gradient; };
     for (auto task = tasks.begin(); task != tasks.end(); ++task) {
       const auto next = std::find_if(task + 1, tasks.end(), needs_weights);
@@ -104,12 +131,7 @@ struct Stage::Parts {
       Tensor flat;
       if (needs_weights(*task))
         flat = weights.acquire(task->unit, next == tasks.end() ? then : next->unit);
-      if (batch.size() > 0) {
-        const UnitOffsets& unit = *offsets[task->unit];
-        const Gradient gradient = has_gradient ? gradients->open(task->unit) : Gradient{};
-        task->work({setup, backend, tp, buffers.scratch, batch, saved_for(chunk, batch),
-                    UnitTensors{unit, flat}, UnitTensors{unit, gradient.flat}, gradient.write});
-      }
+      if (pairs[0].size() > 0) work_on(*task, flat, chunk, pairs);
       if (has_gradient) gradients->gradients_ready(task->unit);
     }
   }
@@ -118,35 +140,53 @@ struct Stage::Parts {
   ModelBuffers buffers;
   Backend& backend;
   TensorParallel tp;
+  ContextParallel cp;
   WeightSource& weights;
   GradientSink* gradients;
   std::vector<std::optional<UnitOffsets>> offsets;  ///< By UnitId, for this stage's units.
   std::vector<ChunkPasses> chunks;                  ///< By virtual stage.
+  std::vector<UnitPass> unit_passes;                ///< Of the task at hand.
 };
 
 Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
              WeightSource& weights, GradientSink& gradients)
-    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, weights, &gradients)) {
-}
+    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, nullptr, weights,
+                                     &gradients)) {}
+
+Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
+             Collectives& cp, WeightSource& weights, GradientSink& gradients)
+    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, &cp, weights,
+                                     &gradients)) {}
 
 Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
              WeightSource& weights)
-    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, weights, nullptr)) {}
+    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, nullptr, weights,
+                                     nullptr)) {}
 
 Stage::~Stage() = default;
 
 void Stage::run(const Action& action, const MicroBatch& batch, std::optional<UnitId> then) {
-  parts_->run(parts_->tasks_of(action), action.chunk, batch, then);
+  run_pairs(action, {&batch, 1}, then);
+}
+
+void Stage::run_pairs(const Action& action, std::span<const MicroBatch> pairs,
+                      std::optional<UnitId> then) {
+  parts_->run(parts_->tasks_of(action), action.chunk, pairs, then);
 }
 
 void Stage::score(const MicroBatch& batch, std::optional<UnitId> then) {
-  parts_->run(parts_->chunks.back().loss, parts_->setup.layout.chunks() - 1, batch, then);
+  parts_->run(parts_->chunks.back().loss, parts_->setup.layout.chunks() - 1, {&batch, 1}, then);
 }
 
 void Stage::evaluate(const Action& action, const MicroBatch& batch, std::optional<UnitId> then) {
+  evaluate_pairs(action, {&batch, 1}, then);
+}
+
+void Stage::evaluate_pairs(const Action& action, std::span<const MicroBatch> pairs,
+                           std::optional<UnitId> then) {
   const Tasks& loss = parts_->passes_of(action.chunk).loss;
-  run(action, batch, loss.empty() ? then : loss.front().unit);
-  parts_->run(loss, action.chunk, batch, then);
+  run_pairs(action, pairs, loss.empty() ? then : loss.front().unit);
+  parts_->run(loss, action.chunk, pairs, then);
 }
 
 void Stage::predict(const MicroBatch& batch) {
@@ -154,7 +194,7 @@ void Stage::predict(const MicroBatch& batch) {
   ensure(layout.slices() == 1 && layout.chunks() == 1, "one rank has the whole model, uncut");
   const Tasks& logits = parts_->passes_of(0).logits;
   run({Pass::forward}, batch, logits.front().unit);
-  parts_->run(logits, 0, batch, std::nullopt);
+  parts_->run(logits, 0, {&batch, 1}, std::nullopt);
 }
 
 UnitId Stage::first_unit(const Action& action) const {
@@ -169,7 +209,7 @@ Tensor Stage::input(const Action& action, const MicroBatch& batch) const {
 
 Tensor Stage::output(const Action& action, const MicroBatch& batch) const {
   if (action.pass == Pass::backward)
-    return parts_->tp.own(parts_->buffers.scratch.dresidual.first_rows(batch.size()));
+    return parts_->tp.own(parts_->buffers_of(batch).scratch.dresidual.first_rows(batch.size()));
   return parts_->tp.own_rows(parts_->saved_for(action.chunk, batch).residuals.back(), batch.size());
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "anygrid/model/buffers.hpp"
+#include "context_parallel.hpp"
 #include "tensor_parallel.hpp"
 
 namespace anygrid {
@@ -45,6 +46,7 @@ struct UnitPass {
   const ModelSetup& setup;
   Backend& backend;
   TensorParallel& tp;
+  ContextParallel& cp;
   const ModelScratch& scratch;
   const MicroBatch& batch;
   const ChunkActivations& chunk;
@@ -108,5 +110,8 @@ struct UnitPass {
     tp.norm_backward(dx, write_dx, gradients(weight), write, dy, x, norm(weights(weight)));
   }
 };
+
+/// One for each of this rank's pairs of a cut sequence, or just one.
+using UnitPasses = std::span<const UnitPass>;
 
 }  // namespace anygrid

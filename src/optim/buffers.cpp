@@ -68,11 +68,16 @@ void allocate_staging(OptimizerBuffers& buffers, Arena& arena, const OptimizerSe
       buffer = arena.take(Use::weights, setup.dtype, 1, largest);
   }
   if (!setup.trains) return;
+  const Index pairs = setup.zigzag.own_pairs().size();
   if (setup.scatters_gradients() || setup.keeps_groups())
-    buffers.scratch.fill(arena.take(Use::gradients, DType::f32, 1, largest));
+    buffers.scratch.fill(arena.take(Use::gradients, DType::f32, 1, pairs * largest));
   if (setup.scatters_gradients() && !alone)
-    buffers.scratch[1] = arena.take(Use::gradients, DType::f32, 1, largest);
-  if (setup.exact && !alone) buffers.inbox = arena.take(Use::communication, DType::f32, 1, largest);
+    buffers.scratch[1] = arena.take(Use::gradients, DType::f32, 1, pairs * largest);
+  if (setup.exact && !alone) {
+    const Zigzag sent = setup.keeps_groups() ? Zigzag{} : setup.zigzag;
+    buffers.inbox =
+        arena.take(Use::communication, DType::f32, 1, largest / sent.ranks * sent.pairs);
+  }
   if (setup.dtype != DType::f32 && setup.zero_stage < 3)
     buffers.rounding = allocate_rounding_scratch(arena, std::ssize(buffers.state), largest);
 }

@@ -99,7 +99,8 @@ class OwnedGradients : public Gradients {
   virtual void take(Index sum, Tensor gradient) = 0;
 
   Tensor scratch_for(Index sum, int which) const {
-    return buffers_.scratch[which].elements({0, buffers_.sums[sum].shards.total()});
+    return buffers_.scratch[which].matrix(setup_.zigzag.own_pairs().size(),
+                                          buffers_.sums[sum].shards.total());
   }
 
   OptimizerSetup setup_;
@@ -147,14 +148,17 @@ class GroupedGradients final : public OwnedGradients {
   bool begins_group(Index sum) const { return rounds_[sum] % setup_.group_size == 0; }
 
   Tensor place_for(Index sum) override {
-    if (!begins_group(sum)) return scratch_for(sum, 0);
+    if (!begins_group(sum) || setup_.zigzag.is_cut()) return scratch_for(sum, 0);
     if (sum == last_sent_) reduction_->complete();
     return buffers_.sums[sum].group;
   }
 
   void take(Index sum, Tensor gradient) override {
     const Tensor group = buffers_.sums[sum].group;
-    if (!begins_group(sum)) backend_.fold(group, gradient, Write::add);
+    if (gradient.data != group.data) {
+      if (sum == last_sent_) reduction_->complete();
+      backend_.fold(group, gradient, begins_group(sum) ? Write::replace : Write::add);
+    }
     rounds_[sum] = (rounds_[sum] + 1) % setup_.batch.rounds();
     if (!begins_group(sum)) return;
     reduction_->complete();

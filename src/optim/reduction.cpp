@@ -18,7 +18,7 @@ class CountedReduction : public Reduction {
 
   void start(Index sum, Tensor gradient) final {
     const Partition shards = buffers_.sums[sum].shards;
-    in_flight_ = {sum, gradient.elements(shards[dp_.rank()]), send(gradient, shards)};
+    in_flight_ = {sum, gradient.col_range(shards[dp_.rank()]), send(gradient, shards)};
   }
 
   void complete() final {
@@ -70,23 +70,29 @@ class ReduceScatter final : public CountedReduction {
   }
 };
 
-/// A term is a micro-batch's gradient, or a group's if replicas keep their groups. In turn t,
-/// replica r has term number t dp + r. One that does not exist is +0, which changes no bit.
+/// A term is the gradient of a micro-batch or of one of its pairs, or a group's if replicas keep
+/// their groups. In each turn the ranks give the next terms, in their own order. One that does not
+/// exist is +0, which changes no bit.
 class OrderedReduction final : public CountedReduction {
  public:
   OrderedReduction(const OptimizerSetup& setup, const OptimizerBuffers& buffers, Index rounds,
                    Backend& backend, Collectives& dp)
       : CountedReduction(buffers, backend, dp),
-        group_size_(setup.owner_sums_groups() ? setup.group_size : 1),
-        terms_(rounds * dp.size()) {
-    sends_.reserve(dp.size());
-    receives_.reserve(dp.size());
-  }
+        zigzag_(setup.keeps_groups() ? Zigzag{} : setup.zigzag),
+        group_size_(setup.owner_sums_groups() ? setup.group_size * zigzag_.pairs : 1),
+        each_turn_(terms_of(dp.size() - 1).end),
+        terms_(rounds * each_turn_) {}
 
  private:
-  /// [replicas, shard]: the terms of these replicas. Nothing arrives in this replica's own row.
-  Tensor inbox(Range replicas, Index shard) const {
-    return buffers_.inbox.matrix(replicas.size(), shard, replicas.begin * shard);
+  /// Within a turn.
+  Range terms_of(int rank) const {
+    return zigzag_.pairs_of(rank % zigzag_.ranks)
+        .shifted(Index{rank / zigzag_.ranks} * zigzag_.pairs);
+  }
+
+  /// [terms, shard]. Nothing arrives in this rank's own rows.
+  Tensor inbox(Range terms, Index shard) const {
+    return buffers_.inbox.matrix(terms.size(), shard, terms.begin * shard);
   }
 
   Pending send(Tensor gradient, Partition shards) override {
@@ -97,8 +103,10 @@ class OrderedReduction final : public CountedReduction {
     for (int hops = 1; hops < dp_.size(); ++hops) {
       const int to = (dp_.rank() + hops) % dp_.size();
       const int from = (dp_.rank() + dp_.size() - hops) % dp_.size();
-      sends_.push_back({to, gradient.elements(shards[to])});
-      receives_.push_back({from, inbox({from, from + 1}, shards[dp_.rank()].size())});
+      for (Index row = 0; row < gradient.rows; ++row)
+        sends_.push_back({to, gradient.row_range({row, row + 1}).elements(shards[to])});
+      for (Index term = terms_of(from).begin; term < terms_of(from).end; ++term)
+        receives_.push_back({from, inbox({term, term + 1}, shards[dp_.rank()].size())});
     }
     return dp_.exchange(sends_, receives_);
   }
@@ -107,8 +115,8 @@ class OrderedReduction final : public CountedReduction {
     const Tensor total = total_of(sum);
     if (total.empty()) return;
     if (total.data == own.data) return fold_into_own(own);
-    if (group_size_ == 1) return fold(total, {0, dp_.size()}, own, write_if_first(turn == 0));
-    const Range terms = Range{turn, turn + 1}.scaled(dp_.size());
+    if (group_size_ == 1) return fold(total, {0, each_turn_}, own, write_if_first(turn == 0));
+    const Range terms = Range{turn, turn + 1}.scaled(each_turn_);
     for (Index number = terms.begin / group_size_; number * group_size_ < terms.end; ++number) {
       const Range group = intersect(Range{number, number + 1}.scaled(group_size_), {0, terms_});
       fold(sum.group, intersect(group, terms).shifted(-terms.begin), own,
@@ -117,11 +125,12 @@ class OrderedReduction final : public CountedReduction {
     }
   }
 
-  void fold(Tensor out, Range replicas, Tensor own, Write write) {
-    const Index me = dp_.rank();
-    const Tensor before = inbox(intersect(replicas, {0, me}), own.cols);
-    const Tensor after = inbox(intersect(replicas, {me + 1, dp_.size()}), own.cols);
-    for (const Tensor& terms : {before, replicas.contains(me) ? own : Tensor{}, after}) {
+  void fold(Tensor out, Range some, Tensor own, Write write) {
+    const Range mine = terms_of(dp_.rank());
+    const Tensor before = inbox(intersect(some, {0, mine.begin}), own.cols);
+    const Tensor between = own.row_range(intersect(some.shifted(-mine.begin), {0, own.rows}));
+    const Tensor after = inbox(intersect(some, {mine.end, each_turn_}), own.cols);
+    for (const Tensor& terms : {before, between, after}) {
       if (!terms.empty()) backend_.fold(out, terms, std::exchange(write, Write::add));
     }
   }
@@ -134,8 +143,10 @@ class OrderedReduction final : public CountedReduction {
     backend_.fold(own, inbox({me, dp_.size()}, own.cols), Write::add);
   }
 
+  Zigzag zigzag_;
   Index group_size_;  ///< In terms.
-  Index terms_;       ///< In a step, if they are micro-batches.
+  Index each_turn_;
+  Index terms_;  ///< In a step, unless they are groups.
   std::vector<Message> sends_;
   std::vector<Message> receives_;
 };

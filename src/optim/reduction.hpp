@@ -14,7 +14,8 @@ class Reduction {
  public:
   virtual ~Reduction() = default;
 
-  /// `gradient` is in use until complete(), which must come before the next start.
+  /// `gradient` has a row for each term. It is in use until complete(), which must come before the
+  /// next start.
   virtual void start(Index sum, Tensor gradient) = 0;
 
   /// Does nothing if none is in flight.

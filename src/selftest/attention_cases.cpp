@@ -42,6 +42,22 @@ constexpr std::array<CacheCase, 7> kCaches = {{{{0, 1, 2, 1, 8, 0, 0}, 3, 0},
                                                {{2, 70, 2, 1, 12, 90, 131}, 101, 30},
                                                {{1, 16, 4, 2, 64, 0, 0}, 32, 16}}};
 
+/// A part of a sequence that context parallelism has cut.
+struct PartCase {
+  AttentionCase queries;
+  Index query_offset;
+};
+
+constexpr std::array<PartCase, 9> kParts = {{{{1, 1, 2, 1, 8, 0, 0}, 3},
+                                             {{2, 19, 6, 2, 10, 0, 0}, 0},
+                                             {{2, 70, 2, 1, 12, 0, 0}, 131},
+                                             {{1, 67, 3, 1, 16, 90, 0}, 213},
+                                             {{2, 13, 2, 2, 37, 25, 29}, 50},
+                                             {{1, 72, 4, 2, 64, 0, 0}, 136},
+                                             {{1, 16, 2, 1, 128, 40, 0}, 104},
+                                             {{2, 24, 4, 2, 64, 0, 29}, 48},
+                                             {{1, 72, 2, 1, 128, 40, 50}, 120}}};
+
 /// Inputs of this size make a few keys matter much more than the others.
 constexpr double kInputScale = 1.7;
 
@@ -106,6 +122,20 @@ void try_cached_attention(Trial& trial, int number) {
   trial.backend().attention(attention);
 }
 
+void try_part_attention(Trial& trial, int number) {
+  const auto [sizes, query_offset] = kParts[number];
+  Attention attention = prepare_attention(trial, sizes, sizes.heads, query_offset);
+  const Range keys = Zigzag::keys_for(Range{0, sizes.length}.shifted(query_offset), sizes.window);
+  const Index rows = sizes.sequences * keys.size();
+  const Index cols = 2 * sizes.kv_heads * sizes.head_dim;
+  attention.first_key = keys.begin;
+  attention.keys_values = trial.random(rows, cols, kInputScale);
+  attention.keys_values_gradient = trial.output(rows, cols);
+  trial.backend().attention(attention);
+  const Tensor dout = trial.random(attention.out.rows, attention.out.cols);
+  trial.backend().attention_backward(trial.output(dout.rows, dout.cols), dout, attention);
+}
+
 }  // namespace
 
 Operation attention_cases() {
@@ -114,6 +144,10 @@ Operation attention_cases() {
 
 Operation cached_attention_cases() {
   return {"attention, KV cache", Precision::chained, kCaches.size(), try_cached_attention};
+}
+
+Operation part_attention_cases() {
+  return {"attention, CP, both ways", Precision::chained, kParts.size(), try_part_attention};
 }
 
 }  // namespace anygrid::checks

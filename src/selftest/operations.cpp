@@ -337,6 +337,7 @@ std::vector<Operation> all_operations() {
           {"rope", Precision::rounded, kRotations.size(), try_rope},
           attention_cases(),
           cached_attention_cases(),
+          part_attention_cases(),
           {"swiglu, both ways", Precision::rounded, kSizes, try_swiglu},
           {"head and loss, both ways", Precision::chained, kHeads.size(), try_head},
           {"add_squares", Precision::rounded, kSizes, try_add_squares},

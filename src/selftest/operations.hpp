@@ -11,5 +11,6 @@ std::vector<Operation> all_operations();
 
 Operation attention_cases();
 Operation cached_attention_cases();
+Operation part_attention_cases();
 
 }  // namespace anygrid::checks

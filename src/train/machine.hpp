@@ -9,7 +9,8 @@ namespace anygrid {
 struct Machine {
   Machine(const JobRequest& request, const Communicator& world)
       : device(choose_device(request.device, world)),
-        grid(world, request.grid, *device.backend, device.ranks_share_gpu) {}
+        grid(world, request.grid, request.config.parallelism.cp, *device.backend,
+             device.ranks_share_gpu) {}
 
   Backend& backend() const { return *device.backend; }
 

@@ -43,7 +43,7 @@ BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
       {"optimizer.optimizer_factory.name=sgd", {"sgd", "adamW"}},
       {"parallelism.pp_engine=gpipe", {"gpipe", "1f1b, afab"}},
       {"parallelism.exact=maybe", {"maybe", "true or false"}},
-      {"parallelism.context_parallel_size=4", {"context_parallel_size", "not supported"}},
+      {"parallelism.context_parallel_size=0", {"context_parallel_size"}},
       {"parallelism.expert_parallel_size=2", {"expert_parallel_size"}},
       {"model.dtype=float16", {"float16", "bfloat16"}},
       {"model.init_method.use_mup=true", {"use_mup"}},
@@ -72,7 +72,7 @@ BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
 }
 
 BOOST_AUTO_TEST_CASE(all_problems_are_listed_and_sizes_survive_the_unrelated_ones) {
-  const Parse two({"parallelism.context_parallel_size=4", "optimizer.adam_eps=0"});
+  const Parse two({"parallelism.context_parallel_size=0", "optimizer.adam_eps=0"});
   BOOST_TEST(two.problems.size() == 2U);
   BOOST_TEST(two.sizes_known);
   BOOST_TEST(!Parse({"m.hidden_size=0"}).sizes_known);

@@ -37,12 +37,18 @@ StepShape masked(bool deterministic, Index window = 0) {
 void attend(Trial& trial, const StepShape& shape, double mean_length) {
   const RandomSequence random(shape.tokens, "documents");
   std::vector<std::int32_t> starts;
-  for (Index token = 0; token < shape.tokens; ++token) {
-    const auto position = static_cast<std::int32_t>(token % shape.length);
+  for (Index token = 0; token < std::max(shape.tokens, shape.keys); ++token) {
+    const auto position = static_cast<std::int32_t>(token % cuda::keys_of(shape));
     const bool is_first = position == 0 || random.uniform(token) * mean_length < 1;
     starts.push_back(is_first ? position : starts.back());
   }
+  starts.erase(starts.begin(), starts.end() - shape.tokens);
   Attention attention = cuda::outline_of(shape);
+  if (shape.keys > 0) {
+    attention.qkv = attention.out;
+    attention.keys_values = trial.random(shape.keys, attention.keys_values.cols, 1.7);
+    attention.keys_values_gradient = trial.output(shape.keys, attention.keys_values.cols);
+  }
   attention.qkv = trial.random(shape.tokens, attention.qkv.cols, 1.7);
   attention.out = trial.output(shape.tokens, attention.out.cols);
   attention.log_sums.data = trial.scratch(attention.log_sums.bytes()).data;
@@ -124,6 +130,24 @@ BOOST_AUTO_TEST_CASE(documents_and_windows_match_the_reference) {
         expect_like_the_reference(*gpu, shape, mean_length);
       shape.tokens = shape.length;
       expect_like_the_reference(*gpu, shape, 2, Placement::awkward);
+    }
+    BOOST_TEST(gpu->warnings().empty());
+  }
+}
+
+// The first document begins before the first query, or with it.
+BOOST_AUTO_TEST_CASE(a_late_part_matches_the_reference) {
+  for (const bool deterministic : {true, false}) {
+    const auto gpu = make_cuda_backend(0);
+    for (const Index window : {0, 21}) {
+      StepShape shape = masked(deterministic, window);
+      shape.tokens = shape.length;
+      shape.keys = shape.length + 72;
+      gpu->prepare(shape);
+      BOOST_TEST(contains(gpu->description(), deterministic ? "(document bias" : "(ragged"));
+      for (const double mean_length : {40.0, 1.0, 1e9})
+        expect_like_the_reference(*gpu, shape, mean_length);
+      expect_like_the_reference(*gpu, shape, 9, Placement::awkward);
     }
     BOOST_TEST(gpu->warnings().empty());
   }

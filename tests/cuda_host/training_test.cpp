@@ -149,6 +149,39 @@ BOOST_AUTO_TEST_CASE(the_summary_and_the_checkpoint_name_the_attention_that_runs
   train({kFloat32}, "blocked attention", "need model.dtype: bfloat16");
 }
 
+BOOST_AUTO_TEST_CASE(context_parallelism_follows_the_cpu_in_every_form) {
+  Words settings = {"tokens.sequence_length=48",        "tokens.train_steps=2",
+                    "tokens.global_batch_size=3",       "m.head_dim=16",
+                    "m.sliding_window_size=[0, 13, 0]", "m.eos_token_id=10"};
+  const auto train = [&](const Words& more, Shape shape, const std::string& path) {
+    Words overrides = short_run(settings);
+    overrides.insert(overrides.end(), more.begin(), more.end());
+    const Job job(overrides);
+    const Outcome outcome = job.train(shape, kOnGpu);
+    BOOST_TEST(contains(outcome.out, path));
+    BOOST_TEST(distance(job.curve(), curve_on_cpu(settings)) < tolerance_for(more[0]));
+  };
+  train({kBfloat16}, {.cp = 3}, "attention (causal)\n");
+  settings.emplace_back("m._use_doc_masking=true");
+  train({kBfloat16}, {.tp = 2, .cp = 2}, "attention (document bias)\n");
+  train({kBfloat16, "general.deterministic=false"}, {.pp = 2, .cp = 2},
+        "(ragged, not deterministic)\n");
+  train({kFloat32}, {.zero = 3, .cp = 2}, "blocked attention");
+}
+
+BOOST_AUTO_TEST_CASE(every_cp_gives_exact_modes_bits) {
+  const Words overrides = short_run(
+      {kBfloat16, "parallelism.exact=true", "parallelism.exact_max_cp=3",
+       "parallelism.exact_max_tp=2", "tokens.sequence_length=48", "tokens.global_batch_size=3",
+       "m.num_hidden_layers=2", "m._use_doc_masking=true", "m.eos_token_id=10"});
+  const Job one(overrides);
+  const Job many(overrides);
+  one.train({}, kOnGpu);
+  many.train({.cp = 3}, kHalfOnGpu);
+  many.train({.tp = 2, .zero = 1, .cp = 2}, kOnGpu);
+  BOOST_TEST(same_bits(many.checkpoint(4), one.checkpoint(4)));
+}
+
 BOOST_AUTO_TEST_CASE(tp_overlap_follows_the_cpu) {
   for (const char* mode : {"parallelism.tp_mode=ALL_REDUCE", "parallelism.tp_mode=REDUCE_SCATTER"})
     expect_cpu_curve(kBfloat16, {.tp = 3}, {mode, "parallelism.tp_overlap=true"});

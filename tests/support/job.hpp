@@ -59,6 +59,7 @@ struct Shape {
   int pp = 1;
   int zero = 0;
   int threads = 1;
+  int cp = 1;
 };
 
 /// One row of metrics.jsonl. The numbers of a map are under "val_losses/NAME".

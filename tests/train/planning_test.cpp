@@ -50,6 +50,47 @@ BOOST_AUTO_TEST_CASE(impossible_grids_are_refused_with_ones_that_work) {
   BOOST_TEST(test::contains(grid_problem(config, 4), "exact_max_tp = 2"));
 }
 
+BOOST_AUTO_TEST_CASE(cp_is_bounded_by_the_ranks_the_length_and_exact_mode) {
+  Config config = llama_405b();
+  config.parallelism = {.tp = 2, .cp = 3};
+  BOOST_TEST(grid_problem(config, 12, 2) == "");
+  BOOST_TEST(test::contains(grid_problem(config, 8), "cp = 3 and pp = 1 need a multiple of 6"));
+  BOOST_TEST(test::contains(grid_problem(config, 8), "--tp 2 --cp 1 --pp 1"));
+  config.parallelism = {.exact = true, .cp = 4, .exact_max_cp = 2};
+  BOOST_TEST(test::contains(grid_problem(config, 4), "exact_max_cp = 2"));
+  config.tokens.sequence_length = 7;
+  config.parallelism = {.cp = 4};
+  BOOST_TEST(test::contains(grid_problem(config, 4), "half of tokens.sequence_length"));
+  config.parallelism = {.exact = true, .exact_max_cp = 4};
+  BOOST_TEST(test::contains(grid_problem(config, 1), "half of tokens.sequence_length"));
+}
+
+BOOST_AUTO_TEST_CASE(cp_divides_the_activations_and_leaves_the_batch) {
+  Config config = llama_405b();
+  const Index whole = bytes_for(config, {8, 4, 16}, Use::activations);
+  config.parallelism.cp = 4;
+  BOOST_TEST(4 * bytes_for(config, {8, 4, 16}, Use::activations) == whole);
+  BOOST_TEST(RunPlan(config, {8, 4, 16}, Device::cuda).batch().rounds() == 2048);
+}
+
+BOOST_AUTO_TEST_CASE(the_search_cuts_a_sequence_that_no_other_axis_can_hold) {
+  Config config;
+  config.model = {.hidden = 2048,
+                  .intermediate = 8192,
+                  .layers = 4,
+                  .heads = 16,
+                  .kv_heads = 2,
+                  .head_dim = 128,
+                  .vocabulary = 32000};
+  config.tokens = {.sequence_length = 131072, .micro_batch_size = 1, .global_batch_size = 1};
+  const Resources resources{.ranks = 16, .device = Device::cuda, .memory_per_rank = 80'000'000'000};
+  const GridSetting best = settle_best_grid(config, {}, resources).value();
+  BOOST_TEST(best.config.parallelism.cp >= 8);
+  BOOST_TEST(test::contains(flags_for(best, {}), " --dp 1 --pp 1"));
+  config.parallelism = {.exact = true, .exact_max_cp = 2};
+  BOOST_TEST(settle_best_grid(config, {}, resources).value().config.parallelism.cp == 2);
+}
+
 BOOST_AUTO_TEST_CASE(a_slower_attention_is_foreseen_with_its_cost) {
   Config config = llama_405b();
   config.loss.document_masking = true;

@@ -26,8 +26,9 @@ SampleReader made_up_samples(const Config& config, Index first) {
       out.tokens[at] = static_cast<std::int32_t>(random.bits(at) % config.model.vocabulary);
       out.labels[at] = static_cast<std::int32_t>(random.bits(at + 1) % config.model.vocabulary);
       if (!config.loss.document_masking) continue;
-      out.document_starts[at] = at == 0 || random.uniform(-at) < 0.3 ? static_cast<std::int32_t>(at)
-                                                                     : out.document_starts[at - 1];
+      out.document_starts[at] = at == 0 || random.uniform(-at) < (number % 2 == 0 ? 0.3 : 0.03)
+                                    ? static_cast<std::int32_t>(at)
+                                    : out.document_starts[at - 1];
       if (number % 5 == 4 || random.uniform(-at - 1) < 0.3) out.labels[at] = kMaskedLabel;
     }
   };
@@ -36,7 +37,7 @@ SampleReader made_up_samples(const Config& config, Index first) {
 struct GridRun {
   GridRun(const Config& config, GridShape shape, const Communicator& ranks, int threads = 1)
       : backend(make_cpu_backend(threads)),
-        grid(ranks, shape, *backend, false),
+        grid(ranks, shape, config.parallelism.cp, *backend, false),
         plan(config, shape, Device::cpu),
         trainer(plan, grid, *backend) {
     draw_initial_weights(config, plan.layout().table(), trainer.state(), *backend, threads);
@@ -115,9 +116,15 @@ GridShape random_grid(test::Dice& dice, Config& config, int most_tp) {
   return grid;
 }
 
+/// Gives some of the grid's DP axis to CP, as far as the config allows.
+void choose_cp(test::Dice& dice, Config& config, GridShape grid, int most_cp) {
+  int& cp = config.parallelism.cp;
+  for (cp = dice.flip() ? most_cp : dice.roll(1, most_cp); grid.dp % cp != 0;) --cp;
+}
+
 /// Calls check(run on a random grid, run on one rank or null) on each rank of the grid.
 template <typename Check>
-void sweep(int seeds, bool exact, const Check& check) {
+void sweep(int seeds, bool exact, bool cuts_sequences, const Check& check) {
   const Communicator& world = test::world();
   const Communicator alone = world.alone();
   for (int seed = 0; seed < seeds; ++seed) {
@@ -128,20 +135,44 @@ void sweep(int seeds, bool exact, const Check& check) {
       config.parallelism.exact_max_tp =
           dice.roll((config.model.kv_heads + 1) / 2, config.model.kv_heads);
     if (exact) config.parallelism.exact_accumulation = dice.roll(1, 5);
+    const int most_cp = cuts_sequences ? dice.roll(2, 6) : 1;
+    if (cuts_sequences) {
+      config.tokens.sequence_length =
+          dice.flip() ? dice.roll(2 * most_cp, 40) : 8 * dice.roll(4, 13);
+      config.tokens.global_batch_size = dice.roll(1, 7);
+      if (exact) config.parallelism.exact_max_cp = most_cp;
+    }
     const Config plain = config;
     const GridShape shape = random_grid(
         dice, config,
         config.parallelism.exact_max_tp.value_or(static_cast<int>(config.model.kv_heads)));
+    if (cuts_sequences) choose_cp(dice, config, shape, most_cp);
     if (!exact) config.tokens.micro_batch_size = dice.roll(1, 3);
     const Communicator ranks = world.split(static_cast<int>(world.rank() >= shape.ranks()));
     if (world.rank() >= shape.ranks()) continue;
-    BOOST_TEST_CONTEXT("seed " << seed << " on " << to_string(shape)) {
+    BOOST_TEST_CONTEXT("seed " << seed << " on " << to_string(shape, config.parallelism.cp)) {
       GridRun run(config, shape, ranks, dice.roll(1, 2));
       std::optional<GridRun> serial;
       if (world.rank() == 0) serial.emplace(plain, GridShape{}, alone);
       check(run, serial);
     }
   }
+}
+
+void expect_close_curves(GridRun& run, std::optional<GridRun>& serial) {
+  const std::vector<double> curve = run.curve(3);
+  if (!serial) return;
+  const std::vector<double> expected = serial->curve(3);
+  for (std::size_t at = 0; at < curve.size(); ++at)
+    BOOST_TEST(curve[at] == expected[at], boost::test_tools::tolerance(1e-4));
+}
+
+void expect_same_bits(GridRun& run, std::optional<GridRun>& serial) {
+  const std::vector<double> curve = run.curve(3);
+  const std::vector<std::uint64_t> checksums = run.checksums();
+  if (!serial) return;
+  BOOST_TEST(curve == serial->curve(3), boost::test_tools::per_element());
+  BOOST_TEST(checksums == serial->checksums());
 }
 
 }  // namespace
@@ -164,22 +195,31 @@ void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
 BOOST_AUTO_TEST_SUITE(trainer, *boost::unit_test::label("parallel"))
 
 BOOST_AUTO_TEST_CASE(random_grids_follow_one_rank) {
-  sweep(30, false, [](GridRun& run, std::optional<GridRun>& serial) {
-    const std::vector<double> curve = run.curve(3);
-    if (!serial) return;
-    const std::vector<double> expected = serial->curve(3);
-    for (std::size_t at = 0; at < curve.size(); ++at)
-      BOOST_TEST(curve[at] == expected[at], boost::test_tools::tolerance(1e-4));
-  });
+  sweep(30, false, false, expect_close_curves);
 }
 
 BOOST_AUTO_TEST_CASE(in_exact_mode_random_grids_give_the_bits_of_one_rank) {
-  sweep(60, true, [](GridRun& run, std::optional<GridRun>& serial) {
-    const std::vector<double> curve = run.curve(3);
-    const std::vector<std::uint64_t> checksums = run.checksums();
-    if (!serial) return;
-    BOOST_TEST(curve == serial->curve(3), boost::test_tools::per_element());
-    BOOST_TEST(checksums == serial->checksums());
+  sweep(60, true, false, expect_same_bits);
+}
+
+BOOST_AUTO_TEST_CASE(cut_sequences_follow_whole_ones) {
+  sweep(30, false, true, expect_close_curves);
+}
+
+BOOST_AUTO_TEST_CASE(in_exact_mode_every_cp_gives_the_bits_of_one_rank) {
+  sweep(40, true, true, expect_same_bits);
+}
+
+// A mask that is wrong between parts would have the same bits on every grid.
+BOOST_AUTO_TEST_CASE(several_pairs_on_a_rank_follow_whole_sequences) {
+  sweep(12, true, true, [](GridRun& run, std::optional<GridRun>& serial) {
+    std::optional<GridRun> whole;
+    if (serial) {
+      Config config = serial->plan.config();
+      config.parallelism.exact_max_cp = 1;
+      whole.emplace(config, GridShape{}, serial->grid.world());
+    }
+    expect_close_curves(run, whole);
   });
 }
 
@@ -223,8 +263,9 @@ BOOST_AUTO_TEST_CASE(the_group_size_changes_only_the_rounding) {
 }
 
 BOOST_AUTO_TEST_CASE(a_step_allocates_nothing) {
-  for (const bool exact : {false, true}) {
-    sweep(4, exact, [](GridRun& run, std::optional<GridRun>& /*serial*/) {
+  for (const auto& [exact, cuts] :
+       {std::pair{false, false}, {true, false}, {false, true}, {true, true}}) {
+    sweep(4, exact, cuts, [](GridRun& run, std::optional<GridRun>& /*serial*/) {
       const SampleReader read = made_up_samples(run.plan.config(), 0);
       run.trainer.step(1, 1, read);
       run.trainer.step(2, 2, read);

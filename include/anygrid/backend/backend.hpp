@@ -8,6 +8,7 @@
 
 #include "anygrid/core/memory.hpp"
 #include "anygrid/core/tensor.hpp"
+#include "anygrid/layout/detail/zigzag.hpp"
 
 namespace anygrid {
 
@@ -49,15 +50,20 @@ struct Attention {
   Index window = 0;  ///< Keys that a query sees, its own included; 0 for all.
   /// [1, T] int32: where each token's document starts within its sequence. Empty for no masking.
   Tensor document_starts;
-  /// Keys and values that lie apart from the queries, as in a KV cache, for the forward pass only:
-  /// [sequences K, 2 kv_heads d], with K >= query_offset + length. If it is not empty, `qkv` needs
-  /// only its query heads, and windows and document starts count in positions of these K keys.
+  /// Keys and values that lie apart from the queries, as in a KV cache or under context
+  /// parallelism: [sequences K, 2 kv_heads d], from `first_key` up to the last query at least. If
+  /// it is not empty, `qkv` needs only its query heads, and document starts are positions.
   Tensor keys_values;
   Index query_offset = 0;  ///< With `keys_values`, the position of each sequence's first query.
   /// If false, the backward pass may add its terms in an order that changes from call to call.
   bool deterministic = true;
   /// The same values as `document_starts`, in host memory. A GPU is slower without them.
   std::span<const std::int32_t> host_document_starts = {};
+  /// The position of each sequence's first row of `keys_values`. No query may need an earlier key.
+  Index first_key = 0;
+  /// Like `keys_values`. The backward pass replaces its rows up to the last query, and then writes
+  /// only the queries' columns of `dqkv`.
+  Tensor keys_values_gradient = {};
 };
 
 /// One slice of the vocabulary, for one chunk of C tokens.
@@ -107,6 +113,8 @@ struct StepShape {
   bool deterministic = true;
   Index window = 0;  ///< Of the layers that have one.
   bool every_layer_has_window = false;
+  Index keys = 0;      ///< Of a sequence, up to its last query, if they lie apart from the queries.
+  Zigzag zigzag = {};  ///< If it cuts the sequences, `tokens` are those of one pair.
 };
 
 /// bin_squares has two integers for each float32 exponent.

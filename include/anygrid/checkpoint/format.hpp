@@ -51,6 +51,8 @@ struct CheckpointHeader {
   Index arithmetic_version = 0;  ///< 0 in a file that does not say.
 
   Index exact_accumulation = 1;  ///< The config's, which the first release's stored config lacks.
+  int cp = 1;                    ///< A factor of `grid.dp`.
+  int exact_max_cp = 1;
 };
 
 /// One stored tensor: float32, row after row.

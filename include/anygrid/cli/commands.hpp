@@ -32,6 +32,7 @@ struct JobArguments {
   std::string resume;
   std::optional<Range> profiled_steps;  ///< From the first to the one after the last.
   bool chooses_grid = false;            ///< --grid auto
+  std::optional<int> cp = {};
 };
 
 struct PlanArguments {

@@ -26,6 +26,9 @@ class Grid {
   /// Collective. `world` and `backend` must outlive the grid.
   Grid(const Communicator& world, GridShape shape, Backend& backend, bool ranks_share_gpu);
 
+  /// The same, with every `cp` consecutive ranks of the DP axis as a context-parallel group.
+  Grid(const Communicator& world, GridShape shape, int cp, Backend& backend, bool ranks_share_gpu);
+
   GridShape shape() const { return shape_; }
   GridPoint point() const { return point_; }
 
@@ -40,6 +43,7 @@ class Grid {
   // For the back end's memory.
   Collectives& tp() const { return *tp_; }
   Collectives& dp() const { return *dp_; }
+  Collectives& cp() const { return *cp_; }
   /// The first and the last stage of this pipeline, as ranks 0 and 1. Other stages are alone in it.
   Collectives& ends() const { return *ends_; }
 
@@ -51,7 +55,7 @@ class Grid {
   /// How long compute stood still for the links and the ends since the last call.
   double take_pipeline_wait_seconds() const;
 
-  enum class Axis { tp, dp, pp };
+  enum class Axis { tp, dp, pp, cp };
   using Wrapper = std::function<std::unique_ptr<Collectives>(std::unique_ptr<Collectives>, Axis)>;
 
   /// Replaces each group for the back end's memory by what `wrap` makes of it, before any is used.
@@ -72,6 +76,7 @@ class Grid {
   std::unique_ptr<Collectives> ends_;
   ByDirection outgoing_;
   ByDirection incoming_;
+  std::unique_ptr<Collectives> cp_;
 };
 
 }  // namespace anygrid

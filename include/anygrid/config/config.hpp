@@ -57,6 +57,8 @@ struct ParallelConfig {
   std::optional<int> exact_max_tp;
   bool tp_overlap = false;       ///< In the forward pass too.
   Index exact_accumulation = 1;  ///< Micro-batches in a group; see docs/exact.md.
+  int cp = 1;
+  std::optional<int> exact_max_cp = {};
 };
 
 struct InitConfig {
@@ -129,6 +131,10 @@ struct DatasetConfig {
   std::vector<std::string> splits;  ///< text: `hf_dataset_splits`, or none for the default.
   std::string tokenizer;            ///< The dataset's own `tokenizer_name`, if it has one.
   std::vector<std::string> names;   ///< Each path as written, before `~` and `dataset_read_path`.
+
+  bool has_examples = false;  ///< text: its rows are examples for fine-tuning.
+  bool packing = true;
+  std::optional<Index> max_examples = {};  ///< Of each path.
 };
 
 struct DataStage {
@@ -163,6 +169,13 @@ struct Config {
   std::vector<DataStage> stages;  ///< By first step; the first begins at 1.
   std::optional<DatasetConfig> validation;
   ProfilerConfig profiler;
+
+  /// Whether attention stays within documents: by `loss`, or as fine-tuning packs its examples.
+  bool attends_within_documents() const {
+    const auto packs = [](const DatasetConfig& data) { return data.has_examples && data.packing; };
+    return loss.document_masking || (validation && packs(*validation)) ||
+           std::ranges::any_of(stages, packs, &DataStage::dataset);
+  }
 };
 
 }  // namespace anygrid

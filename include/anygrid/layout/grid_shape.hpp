@@ -12,7 +12,9 @@ struct GridPoint {
   bool operator==(const GridPoint&) const = default;
 };
 
-/// Tensor-parallel ranks are adjacent, since they talk most; then replicas, then stages.
+/// Tensor-parallel ranks are adjacent, since they talk most; then replicas, then stages. Under
+/// context parallelism `dp` is replicas x cp, with cp the faster index, since state is sharded and
+/// gradients are summed over both.
 struct GridShape {
   int tp = 1;
   int dp = 1;
@@ -24,9 +26,13 @@ struct GridShape {
   bool operator==(const GridShape&) const = default;
 };
 
+inline std::string to_string(GridShape grid, int cp) {
+  return "TP=" + std::to_string(grid.tp) + (cp > 1 ? " x CP=" + std::to_string(cp) : "") +
+         " x DP=" + std::to_string(grid.dp / cp) + " x PP=" + std::to_string(grid.pp);
+}
+
 inline std::string to_string(GridShape grid) {
-  return "TP=" + std::to_string(grid.tp) + " x DP=" + std::to_string(grid.dp) +
-         " x PP=" + std::to_string(grid.pp);
+  return to_string(grid, 1);
 }
 
 }  // namespace anygrid

@@ -54,10 +54,22 @@ struct ModelScratch {
   SumBuffers sums;
 };
 
+/// Empty unless sequences are cut. A row has the keys and values of all local slices, and "whole"
+/// means a row for every token of the micro-batch's sequences.
+struct ContextBuffers {
+  Tensor keys_values;  ///< Whole: those of one layer.
+  Tensor terms;        ///< Whole, for each local pair: what its queries add to their gradient.
+  Tensor early_term;   ///< The same for one early part.
+  Tensor inbox;        ///< For each local pair, T rows of every pair's term.
+};
+
 struct ModelBuffers {
   ModelScratch scratch;
   std::vector<std::vector<ChunkActivations>>
       chunks;  ///< By virtual stage, then by micro-batch in flight.
+  ContextBuffers context = {};
+  /// The `scratch` and `chunks` of a rank's further pairs, in exact mode.
+  std::vector<ModelBuffers> later_pairs = {};
 };
 
 ModelBuffers carve_model(Arena& arena, const ModelSetup& setup, const Schedule& schedule);

@@ -13,7 +13,7 @@ struct ModelSetup {
   Device device = Device::cpu;
   DType dtype = DType::f32;
   Index length = 0;  ///< Of a sequence.
-  Index tokens = 0;  ///< In a full micro-batch.
+  Index tokens = 0;  ///< In a full micro-batch, or in its largest pair if sequences are cut.
   bool exact = false;
   bool sequence_parallel = false;
   Recompute recompute = Recompute::none;
@@ -21,6 +21,7 @@ struct ModelSetup {
   bool document_masking = false;
   bool deterministic = true;
   bool tp_overlap = false;
+  Zigzag zigzag = {};
 
   const ModelConfig& model() const { return layout.model(); }
   Range slices() const { return layout.slices_of(point.tp); }
@@ -53,7 +54,8 @@ struct ModelSetup {
   Range share(Index count, Index slice) const { return Partition{count, layout.slices()}[slice]; }
 };
 
-/// The inputs of one pass: T tokens of whole sequences, as [1, T] int32 on the device.
+/// The inputs of one pass: T tokens of whole sequences, or of one pair of each sequence's parts, as
+/// [1, T] int32 on the device.
 struct MicroBatch {
   Index round = 0;
   Tensor tokens;
@@ -72,6 +74,8 @@ struct MicroBatch {
 
   /// With a z-loss: like `loss`, for the cross-entropy alone. May be empty.
   Tensor plain_loss = {};
+
+  Index pair = 0;  ///< Counted from this rank's first.
 
   Index size() const { return tokens.cols; }
 };

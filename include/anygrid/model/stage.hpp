@@ -9,8 +9,9 @@
 
 namespace anygrid {
 
-/// The chunks of the model that one pipeline stage runs. Passes are collective over TP. A replica
-/// that has no tokens in a round computes nothing, but makes the same calls to the optimizer.
+/// The chunks of the model that one pipeline stage runs. Passes are collective over TP and CP. A
+/// replica that has no tokens in a round computes nothing, but makes the same calls to the
+/// optimizer.
 class Stage {
  public:
   Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
@@ -18,6 +19,9 @@ class Stage {
   /// A stage that runs no backward pass.
   Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
         WeightSource& weights);
+  /// One whose setup may cut the sequences.
+  Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
+        Collectives& cp, WeightSource& weights, GradientSink& gradients);
   ~Stage();
 
   /// What a pass starts from and ends with: this rank's rows of the residual stream, or of its
@@ -37,6 +41,12 @@ class Stage {
 
   /// A forward pass, followed in the last chunk by score().
   void evaluate(const Action& action, const MicroBatch& batch, std::optional<UnitId> then);
+
+  /// run() and evaluate() for a micro-batch that is given as this rank's pairs.
+  void run_pairs(const Action& action, std::span<const MicroBatch> pairs,
+                 std::optional<UnitId> then);
+  void evaluate_pairs(const Action& action, std::span<const MicroBatch> pairs,
+                      std::optional<UnitId> then);
 
   /// The forward pass up to the batch's `logits`. The model must have one slice and one chunk.
   void predict(const MicroBatch& batch);

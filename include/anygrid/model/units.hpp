@@ -18,7 +18,8 @@ class WeightSource {
   virtual Tensor acquire(UnitId unit, std::optional<UnitId> next) = 0;
 };
 
-/// A unit's flat float32 buffer for one micro-batch's gradient. Every parameter must be written.
+/// A unit's flat float32 buffer for one micro-batch's gradient, with a row for each of this rank's
+/// pairs if sequences are cut. Every parameter must be written.
 struct Gradient {
   Tensor flat;
   Write write = Write::replace;

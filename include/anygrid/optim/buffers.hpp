@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "anygrid/core/arena.hpp"
+#include "anygrid/layout/detail/zigzag.hpp"
 #include "anygrid/layout/schedule.hpp"
 #include "anygrid/layout/state.hpp"
 
@@ -24,7 +25,11 @@ struct OptimizerSetup {
   Index group_size = 1;  ///< Exact mode sums this many consecutive micro-batches first.
   Batch batch = {};      ///< Needed only with such groups.
 
-  /// Whether each of those groups runs on one replica.
+  /// A replica's CP ranks are adjacent in the layout's DP axis. In exact mode, each of a
+  /// micro-batch's pairs gives a term of its own.
+  Zigzag zigzag = {};
+
+  /// Whether each of those groups runs on one replica, which has one CP rank.
   bool keeps_groups() const { return batch.run > 1; }
 
   /// Whether a shard's owner sums each group, apart from the total.
@@ -74,7 +79,7 @@ struct OptimizerBuffers {
   std::vector<Index> sum_of;
 
   std::array<Tensor, 2> gathered;  ///< ZeRO-3: the unit in use, and the next.
-  std::array<Tensor, 2> scratch;   ///< A round's gradient: the one being written, and the last.
+  std::array<Tensor, 2> scratch;   ///< A round's terms: those being written, and the last.
   Tensor inbox;                    ///< Exact mode: the other replicas' terms for this rank's shard.
   Tensor squares;                  ///< The gradient norm's sum, or its bins.
   RoundingScratch rounding = {};

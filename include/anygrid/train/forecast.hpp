@@ -36,6 +36,7 @@ struct Traffic {
   double tp = 0;
   double dp = 0;
   double pipeline = 0;
+  double cp = 0;
 };
 
 /// Each figure is that of the stage which sends most.

@@ -10,13 +10,16 @@
 
 namespace anygrid {
 
-/// The grid for `ranks` ranks: the config's tp and pp, and as many replicas as that leaves. If the
-/// model cannot run on it, adds the reasons to `findings`.
+/// The grid for `ranks` ranks: the config's tp, cp and pp, and as many replicas as that leaves. If
+/// the model cannot run on it, adds the reasons to `findings`.
 std::optional<GridShape> choose_grid(const Config& config, int ranks, std::optional<int> dp,
                                      Findings& findings);
 
 /// The number of tensor slices: tp, but in exact mode the same on every grid.
 int slice_count(const Config& config, int tp);
+
+/// The pairs of parts into which a sequence is cut: cp, but in exact mode the same on every grid.
+int pair_count(const Config& config);
 
 /// How a config runs on a grid and a kind of device: what `plan` prints, and `train` carries out.
 class RunPlan {
@@ -28,6 +31,11 @@ class RunPlan {
   const Layout& layout() const { return layout_; }
   GridShape grid() const { return layout_.grid(); }
   Device device() const { return device_; }
+
+  /// The two factors of grid().dp.
+  int cp() const { return config_.parallelism.cp; }
+  int replicas() const { return grid().dp / cp(); }
+  Zigzag zigzag(GridPoint point) const;
 
   // The settings in force, which the grid or the device may have overruled.
   DType dtype() const { return device_ == Device::cpu ? DType::f32 : config_.dtype; }

@@ -34,7 +34,8 @@ struct StepTimes {
   double tp = 0;
   double dp = 0;
   double pipeline = 0;
-  double compute() const { return std::max(total - tp - dp - pipeline, 0.0); }
+  double cp = 0;
+  double compute() const { return std::max(total - tp - dp - pipeline - cp, 0.0); }
 };
 
 /// Of a layer, the embedding, the final norm or the head.
@@ -114,7 +115,7 @@ class Trainer {
   Backend& backend_;
   Arena arena_;
   std::unique_ptr<Parts> parts_;
-  std::vector<double> losses_;  ///< The sums of each micro-batch of a step.
+  std::vector<double> losses_;  ///< The sums of each micro-batch of a step, pair by pair.
   bool is_busy_ = false;        ///< In the passes of a step.
   Work work_;
   bool is_checked_ = true;  ///< No step was taken since state().

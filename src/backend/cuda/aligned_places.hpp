@@ -12,6 +12,7 @@ class AlignedPlaces {
   explicit AlignedPlaces(Queue& queue) : queue_(queue), scratch_(queue) {}
 
   Tensor for_output(Tensor tensor) {
+    if (tensor.empty()) return tensor;
     if (tensor.contiguous() && is_aligned(tensor.elements({0, 1}), 16)) return tensor;
     return scratch_.take(tensor.dtype, tensor.rows, tensor.cols);
   }
@@ -24,13 +25,15 @@ class AlignedPlaces {
 
   Attention for_forward(Attention attention) {
     attention.qkv = for_input(attention.qkv);
+    attention.keys_values = for_input(attention.keys_values);
     attention.out = for_output(attention.out);
     attention.log_sums = for_output(attention.log_sums);
     return attention;
   }
 
   Attention for_backward(Attention attention) {
-    for (Tensor* tensor : {&attention.qkv, &attention.out, &attention.log_sums})
+    for (Tensor* tensor :
+         {&attention.qkv, &attention.keys_values, &attention.out, &attention.log_sums})
       *tensor = for_input(*tensor);
     return attention;
   }

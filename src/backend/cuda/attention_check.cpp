@@ -17,6 +17,9 @@ constexpr Index kLength = 512;
 /// Two sequences' documents: some of one token, and some that hide whole tiles from their queries.
 constexpr std::array<int, 9> kDocuments = {1, 1, 200, 7, 303, 130, 1, 380, 1};
 
+/// With keys apart, the queries are the last of the first sequence, and begin within a document.
+constexpr Index kLateQueries = 384;
+
 /// Rounding to bf16 parts the two paths by about 0.4%.
 constexpr double kTolerance = 0.02;
 
@@ -55,7 +58,7 @@ double relative_error(const Values& found, const Values& expected) {
 
 struct Results {
   Values out;
-  Values dqkv;
+  Values gradients;
 };
 
 /// The inputs of the small case, in scratch memory.
@@ -67,7 +70,13 @@ class SmallCase {
     dout_ = like(attention_.out);
     fill_randomly(cudnn.uploader, attention_.qkv, "qkv");
     fill_randomly(cudnn.uploader, dout_, "dout");
+    if (kind.has_keys_apart) {
+      attention_.keys_values = like(attention_.keys_values);
+      fill_randomly(cudnn.uploader, attention_.keys_values, "keys and values");
+    }
     if (attention_.document_starts.empty()) return;
+    starts_.erase(starts_.begin(), starts_.begin() + attention_.query_offset);
+    starts_.resize(attention_.qkv.rows);
     attention_.document_starts = like(attention_.document_starts);
     attention_.host_document_starts = starts_;
     cudnn.uploader.upload(attention_.document_starts, view_of(starts_));
@@ -81,8 +90,14 @@ class SmallCase {
     attention.out = like(attention.out);
     attention.log_sums = like(attention.log_sums);
     const Tensor dqkv = like(attention.qkv);
+    const bool is_apart = !attention.keys_values.empty();
+    if (is_apart) attention.keys_values_gradient = like(attention.keys_values);
     both_passes(dqkv, dout_, attention);
-    return {fetch(attention.out), fetch(dqkv)};
+    Results results{fetch(attention.out), fetch(dqkv)};
+    if (is_apart)
+      std::ranges::copy(fetch(attention.keys_values_gradient),
+                        std::back_inserter(results.gradients));
+    return results;
   }
 
  private:
@@ -114,15 +129,19 @@ void expect_gpu_to_survive(const Queue& queue, const RunError& failure) {
 }  // namespace
 
 Attention check_case(const AttentionKind& kind) {
-  return outline_of({.dtype = DType::bf16,
-                     .tokens = 2 * kLength,
-                     .length = kLength,
-                     .heads = kind.has_groups ? 4 : 2,
-                     .kv_heads = 2,
-                     .head_dim = kind.head_dim,
-                     .document_masking = kind.form != AttentionForm::causal,
-                     .deterministic = kind.deterministic,
-                     .window = kind.has_window ? kWindow : 0});
+  const bool is_apart = kind.has_keys_apart;
+  Attention attention = outline_of({.dtype = DType::bf16,
+                                    .tokens = is_apart ? kLateQueries : 2 * kLength,
+                                    .length = is_apart ? kLateQueries : kLength,
+                                    .heads = kind.has_groups ? 4 : 2,
+                                    .kv_heads = 2,
+                                    .head_dim = kind.head_dim,
+                                    .document_masking = kind.form != AttentionForm::causal,
+                                    .deterministic = kind.deterministic,
+                                    .window = kind.has_window ? kWindow : 0,
+                                    .keys = is_apart ? kLength : 0});
+  if (is_apart) attention.qkv = attention.out;  // It has only the queries.
+  return attention;
 }
 
 std::string check_fused_attention(const Cudnn& cudnn, Products& products,
@@ -146,7 +165,7 @@ std::string check_fused_attention(const Cudnn& cudnn, Products& products,
     return fmt::format("on a small case, {}", failure.what());
   }
   const double of_output = relative_error(found.out, expected.out);
-  const double of_gradient = relative_error(found.dqkv, expected.dqkv);
+  const double of_gradient = relative_error(found.gradients, expected.gradients);
   if (of_output < kTolerance && of_gradient < kTolerance) return "";
   return fmt::format("on a small case its output is off by {:.1f}% and its gradient by {:.1f}%",
                      100 * of_output, 100 * of_gradient);

@@ -8,8 +8,12 @@ namespace anygrid::cuda {
 /// What decides which of cuDNN's kernels an attention gets, apart from its sizes.
 struct AttentionKind {
   static AttentionKind of(AttentionForm form, const StepShape& shape) {
-    return {form, shape.head_dim, shape.heads > shape.kv_heads, shape.window > 0,
-            shape.deterministic};
+    return {form,
+            shape.head_dim,
+            shape.heads > shape.kv_heads,
+            shape.window > 0,
+            shape.deterministic,
+            shape.keys > 0};
   }
   auto operator<=>(const AttentionKind&) const = default;
 
@@ -18,6 +22,7 @@ struct AttentionKind {
   bool has_groups;
   bool has_window;
   bool deterministic;
+  bool has_keys_apart;
 };
 
 /// The shapes of the small case on which check_fused_attention tries a kind.

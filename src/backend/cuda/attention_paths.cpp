@@ -40,11 +40,10 @@ AttentionPaths::AttentionPaths(Queue& queue, Products& products, Uploader& uploa
 
 void AttentionPaths::prepare(const StepShape& shape) {
   prepared_.clear();
-  is_prepared_deterministic_ = shape.deterministic;
+  prepared_for_ = shape;
   if (shape.tokens == 0 || shape.length == 0 || shape.kv_heads == 0) return;
-  for (const Index window : {shape.every_layer_has_window ? shape.window : 0, shape.window}) {
-    Attention attention = outline_of(shape);
-    attention.window = window;
+  for (const StepShape& call : attention_calls(shape)) {
+    const Attention attention = outline_of(call);
     const Path& path = prepared_.emplace_back(path_for(shape_of(attention), true));
     if (FusedAttention* fused = fused_for(path.form)) fused->prepare(attention);
     if (path.is_surprise) add_once(warnings_, describe_fall_back(path.form, path.reason, shape));
@@ -54,15 +53,21 @@ void AttentionPaths::prepare(const StepShape& shape) {
 void AttentionPaths::forward(const Attention& attention) {
   ensure_forward_is_possible(attention);
   if (attention.qkv.empty()) return;
-  if (FusedAttention* fused = fused_for(attention)) return fused->forward(attention);
-  blocked_attention(queue_, products_, attention);
+  for_each_run_of_keys(attention, [&](const Attention& run, Range /*tokens*/) {
+    if (FusedAttention* fused = fused_for(run)) return fused->forward(run);
+    blocked_attention(queue_, products_, run);
+  });
 }
 
 void AttentionPaths::backward(Tensor dqkv, Tensor dout, const Attention& attention) {
   ensure_backward_is_possible(attention);
   if (attention.qkv.empty()) return;
-  if (FusedAttention* fused = fused_for(attention)) return fused->backward(dqkv, dout, attention);
-  blocked_attention_backward(queue_, products_, dqkv, dout, attention);
+  for_each_run_of_keys(attention, [&](const Attention& run, Range tokens) {
+    if (FusedAttention* fused = fused_for(run))
+      return fused->backward(dqkv.row_range(tokens), dout.row_range(tokens), run);
+    blocked_attention_backward(queue_, products_, dqkv.row_range(tokens), dout.row_range(tokens),
+                               run);
+  });
 }
 
 FusedAttention* AttentionPaths::fused_for(AttentionForm form) const {
@@ -71,7 +76,6 @@ FusedAttention* AttentionPaths::fused_for(AttentionForm form) const {
 }
 
 FusedAttention* AttentionPaths::fused_for(const Attention& attention) {
-  if (!attention.keys_values.empty()) return nullptr;
   const std::size_t known = paths_.size();
   const Path& path = path_for(shape_of(attention), !attention.host_document_starts.empty());
   // A short micro-batch or a narrow slice has graphs of its own, which prepare() has not seen.
@@ -87,7 +91,7 @@ FusedAttention* AttentionPaths::fused_for(const Attention& attention) {
 const AttentionPaths::Path& AttentionPaths::path_for(const StepShape& shape, bool has_host_starts) {
   const std::tuple key(shape.dtype,
                        std::array{shape.tokens, shape.length, shape.heads, shape.kv_heads,
-                                  shape.head_dim, shape.window},
+                                  shape.head_dim, shape.window, shape.keys},
                        shape.document_masking, shape.deterministic,
                        shape.document_masking && has_host_starts);
   if (const auto found = paths_.find(key); found != paths_.end()) return found->second;
@@ -135,9 +139,10 @@ std::string AttentionPaths::name(bool with_reason) const {
     add_once(names, path.form == AttentionForm::blocked
                         ? blocked(path.reason)
                         : fmt::format("{} ({}{})", cudnn, name_of(path.form),
-                                      is_prepared_deterministic_ ? "" : ", not deterministic"));
+                                      prepared_for_.deterministic ? "" : ", not deterministic"));
   }
-  return names.empty() ? cudnn : join(names, " and, under the window, ");
+  if (names.empty()) return cudnn;
+  return join(names, prepared_for_.zigzag.is_cut() ? " and " : " and, under the window, ");
 }
 
 std::string AttentionPaths::fingerprint() const {

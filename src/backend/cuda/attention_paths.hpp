@@ -56,9 +56,9 @@ class AttentionPaths {
   std::unique_ptr<FusedAttention> dense_;
   std::unique_ptr<FusedAttention> ragged_;
   std::map<AttentionKind, std::string> findings_;  ///< Of check_fused_attention.
-  std::map<std::tuple<DType, std::array<Index, 6>, bool, bool, bool>, Path> paths_;
+  std::map<std::tuple<DType, std::array<Index, 7>, bool, bool, bool>, Path> paths_;
   std::vector<Path> prepared_;
-  bool is_prepared_deterministic_ = true;
+  StepShape prepared_for_;
   std::vector<std::string> warnings_;
 };
 

@@ -18,17 +18,6 @@ Stack flipped(const Stack& stack) {
   return {transposed(stack.first.tensor), stack.step};
 }
 
-/// With a KV cache, which has one sequence here, the keys after the last query are left out: they
-/// may hold anything, and a weight of zero would not cancel a NaN.
-Qkv inputs_of(const Attention& attention) {
-  Qkv inputs(attention.qkv, attention);
-  if (attention.keys_values.empty()) return inputs;
-  const Tensor used = attention.keys_values.first_rows(attention.query_offset + attention.length);
-  inputs.k = used.col_range({0, used.cols / 2});
-  inputs.v = used.col_range({used.cols / 2, used.cols});
-  return inputs;
-}
-
 /// A few whole sequences, whose heads are copied to scratch memory as kernels::HeadLayout says.
 class BlockedPass {
  public:
@@ -44,11 +33,10 @@ class BlockedPass {
         batch_(attention.qkv.rows / attention.length * attention.kv_heads),
         query_layout_{attention.kv_heads, group_, attention.head_dim, attention.length,
                       blocks.length},
-        key_layout_{attention.kv_heads, 1, attention.head_dim,
-                    attention.query_offset + attention.length, blocks.keys},
-        q_(split(inputs_of(attention).q, query_layout_)),
-        k_(split(inputs_of(attention).k, key_layout_)),
-        v_(split(inputs_of(attention).v, key_layout_)) {}
+        key_layout_{attention.kv_heads, 1, attention.head_dim, used_keys(attention), blocks.keys},
+        q_(split(Qkv::inputs(attention).q, query_layout_)),
+        k_(split(Qkv::inputs(attention).k, key_layout_)),
+        v_(split(Qkv::inputs(attention).v, key_layout_)) {}
 
   void forward() {
     const Tensor out = take_like(q_, dtype_);
@@ -80,16 +68,17 @@ class BlockedPass {
       multiply(at_keys(dk, keys), flipped(whole(dscores)), at_queries(q_, queries), Write::add);
       multiply(at_queries(dq, queries), whole(dscores), at_keys(k_, keys), Write::replace);
     });
-    const Qkv gradients(dqkv, attention_);
+    const Qkv gradients = Qkv::gradients(dqkv, attention_);
     kernels::merge_heads(queue_, gradients.q, dq, query_layout_);
     kernels::merge_heads(queue_, gradients.k, dk, key_layout_);
     kernels::merge_heads(queue_, gradients.v, dv, key_layout_);
   }
 
  private:
-  /// The keys that the causal mask and the window leave, widened to multiples of the padding.
+  /// The rows of the keys that the causal mask and the window leave, widened to multiples of the
+  /// padding.
   Range keys_seen_by(Range queries) const {
-    const Range positions = queries.shifted(attention_.query_offset);
+    const Range positions = queries.shifted(attention_.query_offset - attention_.first_key);
     const Index window = attention_.window > 0 ? attention_.window : blocks_.keys;
     const Index oldest = std::max<Index>(0, positions.begin - window + 1);
     return {oldest - oldest % kRowPadding,
@@ -155,7 +144,7 @@ class BlockedPass {
 template <typename Action>
 void for_each_pass(Queue& queue, Products& products, const Attention& attention,
                    const Action& action) {
-  const AttentionBlocks blocks = AttentionBlocks::of(attention);
+  const AttentionBlocks blocks(shape_of(attention));
   const Index step = blocks.sequences * attention.length;
   for (Index first = 0; first < attention.qkv.rows; first += step) {
     const Range tokens{first, std::min(first + step, attention.qkv.rows)};

@@ -17,6 +17,8 @@ struct GraphShape {
   /// A graph for these KV heads of the attention, and for `batch` sequences or documents.
   static GraphShape of(const Attention& attention, AttentionForm form, GraphPass pass, Index batch,
                        Index kv_heads) {
+    const StepShape sizes = shape_of(attention);
+    const bool is_in_bias = form == AttentionForm::bias && sizes.keys > 0;
     return {.form = form,
             .pass = pass,
             .deterministic = attention.deterministic || pass == GraphPass::forward,
@@ -25,20 +27,25 @@ struct GraphShape {
             .kv_heads = kv_heads,
             .head_dim = attention.head_dim,
             .length = attention.length,
-            .window = attention.window < attention.length ? attention.window : 0,
+            .window = is_in_bias ? 0 : sizes.window,
             .qkv_stride = attention.qkv.cols,
             .out_stride = attention.out.cols,
-            .tokens = form == AttentionForm::ragged ? attention.qkv.rows : 0};
+            .tokens = form == AttentionForm::ragged ? attention.qkv.rows : 0,
+            .keys = sizes.keys,
+            .kv_stride = sizes.keys > 0 ? attention.keys_values.cols : attention.qkv.cols};
   }
 
   auto operator<=>(const GraphShape&) const = default;
 
   /// Elements from one token to the next. A ragged graph keeps float32 copies that are laid out
-  /// like its gradients, so it gets those as three matrices; the others write into one like `qkv`.
+  /// like its gradients, so it gets those as three matrices; the others write them like their
+  /// inputs.
   Index dq_stride() const { return form == AttentionForm::ragged ? out_stride : qkv_stride; }
   Index dkv_stride() const {
-    return form == AttentionForm::ragged ? kv_heads * head_dim : qkv_stride;
+    return form == AttentionForm::ragged ? kv_heads * head_dim : kv_stride;
   }
+
+  Index key_length() const { return keys > 0 ? keys : length; }
 
   AttentionForm form = AttentionForm::causal;
   GraphPass pass = GraphPass::forward;
@@ -52,12 +59,16 @@ struct GraphShape {
   Index qkv_stride = 0;
   Index out_stride = 0;  ///< Also that of its gradient.
   Index tokens = 0;      ///< Ragged: the most that its documents have together.
+  Index keys = 0;        ///< If they lie apart; the last one is at the last query's position.
+  Index kv_stride = 0;
 };
 
 /// Where a ragged graph's documents lie. Offsets are [batch + 1] int64, and count elements.
 struct DocumentTable {
-  Tensor lengths;  ///< [batch] int32; 0 for a spare entry.
-  Tensor qkv_offsets;
+  Tensor lengths;      ///< [batch] int32; 0 for a spare entry.
+  Tensor key_lengths;  ///< The first is larger if that document began before the first query.
+  Tensor q_offsets;
+  Tensor kv_offsets;
   Tensor out_offsets;  ///< Also of dout and dq.
   Tensor dkv_offsets;
   Tensor log_sum_offsets;
@@ -70,7 +81,7 @@ struct GraphTensors {
   Tensor log_sums;  ///< [batch, heads, length]; ragged: [tokens, heads]
   Qkv gradients;
   Tensor dout;
-  Tensor bias;  ///< [batch, length, length]
+  Tensor bias;  ///< [batch, length, keys]
   DocumentTable documents;
 };
 

@@ -1,5 +1,5 @@
-// cuDNN's FlashAttention (Dao et al. 2022, arXiv:2205.14135) on whole sequences, in which a bias
-// may mask the documents.
+// cuDNN's FlashAttention (Dao et al. 2022, arXiv:2205.14135) on whole sequences, or on one part of
+// a sequence against the keys up to its end. A bias may mask the documents.
 #include "aligned_places.hpp"
 #include "document_bias.hpp"
 #include "fused_attention.hpp"
@@ -38,7 +38,8 @@ class DenseAttention final : public FusedAttention {
   DenseAttention(const Cudnn& cudnn, Pieces size) : cudnn_(cudnn), size_(size) {}
 
   void prepare(const Attention& attention) override {
-    if (!attention.document_starts.empty()) bias_.reserve(attention.qkv.rows, attention.length);
+    if (!attention.document_starts.empty() && attention.keys_values.empty())
+      bias_.reserve(attention.qkv.rows, attention.length);
   }
 
   void forward(const Attention& attention) override {
@@ -51,26 +52,39 @@ class DenseAttention final : public FusedAttention {
 
   void backward(Tensor dqkv, Tensor dout, const Attention& attention) override {
     AlignedPlaces places(cudnn_.queue);
-    const Attention placed = places.for_backward(attention);
+    Attention placed = places.for_backward(attention);
+    placed.keys_values_gradient = places.for_output(attention.keys_values_gradient);
     const Tensor placed_dqkv = places.for_output(dqkv);
     run(GraphPass::backward, placed, placed_dqkv, places.for_input(dout));
-    copy(cudnn_.queue, dqkv, placed_dqkv);
+    const Range written{0, attention.keys_values.empty() ? dqkv.cols : dout.cols};
+    copy(cudnn_.queue, dqkv.col_range(written), placed_dqkv.col_range(written));
+    copy(cudnn_.queue, attention.keys_values_gradient, placed.keys_values_gradient);
   }
 
  private:
+  Tensor bias_for(const Attention& attention, Scratch& scratch) {
+    if (attention.document_starts.empty()) return {};
+    if (attention.keys_values.empty()) return bias_.update(attention);
+    const Tensor bias = scratch.take(DType::bf16, attention.length, used_keys(attention));
+    write_whole_mask(cudnn_.queue, bias, attention);
+    return bias;
+  }
+
   void run(GraphPass pass, const Attention& attention, Tensor dqkv, Tensor dout) {
-    const Tensor bias = attention.document_starts.empty() ? Tensor{} : bias_.update(attention);
+    Scratch scratch(cudnn_.queue);
+    const Tensor bias = bias_for(attention, scratch);
     for (const auto& [shape, tokens, kv_heads] : pieces_of(attention, pass, size_)) {
       const Attention part = tokens_of(attention, tokens);
       const Range heads = kv_heads.scaled(attention.heads / attention.kv_heads);
       const Range head_cols = heads.scaled(attention.head_dim);
       const Range kv_cols = kv_heads.scaled(attention.head_dim);
-      GraphTensors tensors{.inputs = Qkv(part.qkv, attention).col_ranges(head_cols, kv_cols),
+      GraphTensors tensors{.inputs = Qkv::inputs(part).col_ranges(head_cols, kv_cols),
                            .out = part.out.col_range(head_cols),
                            .log_sums = part.log_sums.elements(heads.scaled(attention.length))};
       if (!bias.empty()) tensors.bias = bias.row_range(tokens);
       if (pass == GraphPass::backward) {
-        tensors.gradients = Qkv(dqkv.row_range(tokens), attention).col_ranges(head_cols, kv_cols);
+        tensors.gradients =
+            Qkv::gradients(dqkv.row_range(tokens), part).col_ranges(head_cols, kv_cols);
         tensors.dout = dout.row_range(tokens).col_range(head_cols);
       }
       cudnn_.graphs.run(shape, tensors);

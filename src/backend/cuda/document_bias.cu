@@ -21,7 +21,23 @@ __global__ void move_starts_kernel(Matrix<Bf16> bias, const std::int32_t* old_st
   }
 }
 
+/// Column 0 is the key at `first_key`, and the last column the last query's own.
+__global__ void whole_mask_kernel(Matrix<Bf16> bias, const std::int32_t* starts, Index first_key,
+                                  Index window) {
+  const Cell at = my_cell(bias.cols);
+  if (at.row >= bias.rows) return;
+  const Index end = bias.cols - bias.rows + at.row + 1;
+  const Range seen{std::max<Index>(starts[at.row] - first_key, end - window), end};
+  bias.fill(at.row, at.col, [&](int i) { return seen.contains(at.col + i) ? 0.0F : kHidden; });
+}
+
 }  // namespace
+
+void write_whole_mask(const Queue& queue, Tensor bias, const Attention& attention) {
+  launch(queue, whole_mask_kernel, blocks_for_packs(bias.rows, bias.cols), matrix_of<Bf16>(bias),
+         attention.document_starts.as<std::int32_t>(), attention.first_key,
+         attention.window > 0 ? attention.window : bias.cols);
+}
 
 void DocumentBias::reserve(Index tokens, Index length) {
   if (length == bias_.cols && tokens <= bias_.rows) return;

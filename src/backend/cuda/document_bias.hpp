@@ -26,4 +26,8 @@ class DocumentBias {
   Tensor starts_;
 };
 
+/// A bias [queries, keys] for one sequence whose keys lie apart. It hides all that the causal mask,
+/// the window and the documents do.
+void write_whole_mask(const Queue& queue, Tensor bias, const Attention& attention);
+
 }  // namespace anygrid::cuda

@@ -42,9 +42,9 @@ inline std::unordered_map<std::int64_t, void*> addresses_of(const GraphShape& sh
     addresses[uid] = tensor.data;
     if (is_ragged) addresses[kOffsets + uid] = offsets.data;
   };
-  bind(kQ, tensors.inputs.q, documents.qkv_offsets);
-  bind(kK, tensors.inputs.k, documents.qkv_offsets);
-  bind(kV, tensors.inputs.v, documents.qkv_offsets);
+  bind(kQ, tensors.inputs.q, documents.q_offsets);
+  bind(kK, tensors.inputs.k, documents.kv_offsets);
+  bind(kV, tensors.inputs.v, documents.kv_offsets);
   bind(kOut, tensors.out, documents.out_offsets);
   bind(kLogSums, tensors.log_sums, documents.log_sum_offsets);
   if (shape.pass == GraphPass::backward) {
@@ -54,7 +54,10 @@ inline std::unordered_map<std::int64_t, void*> addresses_of(const GraphShape& sh
     bind(kDout, tensors.dout, documents.out_offsets);
   }
   if (shape.form == AttentionForm::bias) addresses[kBias] = tensors.bias.data;
-  if (is_ragged) addresses[kQueryLengths] = addresses[kKeyLengths] = documents.lengths.data;
+  if (is_ragged) {
+    addresses[kQueryLengths] = documents.lengths.data;
+    addresses[kKeyLengths] = documents.key_lengths.data;
+  }
   return addresses;
 }
 
@@ -70,8 +73,8 @@ class GraphWriter {
 
   void write() {
     const GraphTensor q = input(kQ, shape_.heads, shape_.qkv_stride);
-    const GraphTensor k = input(kK, shape_.kv_heads, shape_.qkv_stride);
-    const GraphTensor v = input(kV, shape_.kv_heads, shape_.qkv_stride);
+    const GraphTensor k = input(kK, shape_.kv_heads, shape_.kv_stride);
+    const GraphTensor v = input(kV, shape_.kv_heads, shape_.kv_stride);
     if (shape_.pass == GraphPass::forward) {
       forward(q, k, v);
     } else {
@@ -100,7 +103,7 @@ class GraphWriter {
     if (is_ragged()) {
       // These size the work space, which the kernels fill in whole tiles.
       options.set_max_total_seq_len_q(round_up(shape_.tokens, 128));
-      options.set_max_total_seq_len_kv(round_up(shape_.tokens, 128));
+      options.set_max_total_seq_len_kv(round_up(std::max(shape_.tokens, shape_.keys), 128));
     }
     const auto [dq, dk, dv] =
         graph_.sdpa_backward(q, k, v, out, dout, graph_.tensor(log_sums), options);
@@ -113,7 +116,13 @@ class GraphWriter {
   Options masked() {
     Options options;
     options.set_attn_scale(1 / std::sqrt(static_cast<float>(shape_.head_dim)));
-    options.set_causal_mask(true);
+    // cuDNN takes no bias together with a diagonal that ends at the last key, so that bias is
+    // causal itself.
+    if (shape_.keys == 0) {
+      options.set_causal_mask(true);
+    } else if (shape_.form != AttentionForm::bias) {
+      options.set_causal_mask_bottom_right(true);
+    }
     // Like ours, the bound counts the query's own key.
     if (shape_.window > 0) options.set_diagonal_band_left_bound(static_cast<int>(shape_.window));
     if (shape_.form == AttentionForm::bias) options.set_bias(bias());
@@ -127,11 +136,12 @@ class GraphWriter {
 
   /// All heads share it.
   GraphTensor bias() {
-    const Index square = shape_.length * shape_.length;
+    const Index keys = shape_.key_length();
+    const Index scores = shape_.length * keys;
     return graph_.tensor(fe::graph::Tensor_attributes()
                              .set_uid(kBias)
-                             .set_dim({shape_.batch, 1, shape_.length, shape_.length})
-                             .set_stride({square, square, shape_.length, 1}));
+                             .set_dim({shape_.batch, 1, shape_.length, keys})
+                             .set_stride({scores, scores, keys, 1}));
   }
 
   GraphTensor numbers(std::int64_t uid, Index count, fe::DataType_t type) {
@@ -142,16 +152,21 @@ class GraphWriter {
                              .set_stride({1, 1, 1, 1}));
   }
 
+  Index length_of(Uid uid) const {
+    const bool is_of_keys = uid == kK || uid == kV || uid == kDk || uid == kDv;
+    return is_of_keys ? shape_.key_length() : shape_.length;
+  }
+
   void lay_out(fe::graph::Tensor_attributes& tensor, Uid uid, Index heads, Index width,
                const std::vector<std::int64_t>& strides) {
-    tensor.set_uid(uid).set_dim({shape_.batch, heads, shape_.length, width}).set_stride(strides);
+    tensor.set_uid(uid).set_dim({shape_.batch, heads, length_of(uid), width}).set_stride(strides);
     if (is_ragged())
       tensor.set_ragged_offset(numbers(kOffsets + uid, shape_.batch + 1, fe::DataType_t::INT64));
   }
 
   void as_heads(fe::graph::Tensor_attributes& tensor, Uid uid, Index heads, Index stride) {
     lay_out(tensor, uid, heads, shape_.head_dim,
-            {shape_.length * stride, shape_.head_dim, stride, 1});
+            {length_of(uid) * stride, shape_.head_dim, stride, 1});
   }
 
   void as_log_sums(fe::graph::Tensor_attributes& tensor) {

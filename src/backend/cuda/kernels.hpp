@@ -57,7 +57,7 @@ void merge_heads(const Queue& queue, Tensor x, Tensor heads, const HeadLayout& l
 struct ScoreBlock {
   Tensor scores;
   Range queries;
-  Range keys;
+  Range keys;  ///< Counted from Attention::first_key.
 };
 
 /// Writes the masked softmax of the scores, and `log_sums` as [sequences, heads, length].

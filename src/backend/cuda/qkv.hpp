@@ -1,18 +1,25 @@
 #pragma once
 
+#include "../attention_forms.hpp"
 #include "../attention_rules.hpp"
 #include "anygrid/backend/backend.hpp"
 
 namespace anygrid::cuda {
 
-/// The three parts of a tensor that is laid out like Attention::qkv.
+/// The queries, keys and values of an attention, or their gradients.
 struct Qkv {
   Qkv() = default;
-  Qkv(Tensor qkv, const Attention& of)
-      : q(qkv.col_range(Range{0, of.heads}.scaled(of.head_dim))),
-        k(qkv.col_range(Range{0, of.kv_heads}.shifted(of.heads).scaled(of.head_dim))),
-        v(qkv.col_range(
-            Range{0, of.kv_heads}.shifted(of.heads + of.kv_heads).scaled(of.head_dim))) {}
+  Qkv(Tensor qkv, Tensor apart, const Attention& of)
+      : q(qkv.col_range({0, of.heads * of.head_dim})) {
+    const Tensor both = apart.empty() ? qkv.col_range({q.cols, qkv.cols}) : apart;
+    k = both.col_range({0, both.cols / 2});
+    v = both.col_range({both.cols / 2, both.cols});
+  }
+
+  static Qkv inputs(const Attention& of) { return {of.qkv, of.keys_values, of}; }
+  static Qkv gradients(Tensor dqkv, const Attention& of) {
+    return {dqkv, of.keys_values_gradient, of};
+  }
 
   Qkv col_ranges(Range of_queries, Range of_keys) const {
     Qkv part;
@@ -37,7 +44,8 @@ inline StepShape shape_of(const Attention& attention) {
           .head_dim = attention.head_dim,
           .document_masking = !attention.document_starts.empty(),
           .deterministic = attention.deterministic,
-          .window = attention.window < attention.length ? attention.window : 0};
+          .window = attention.window < used_keys(attention) ? attention.window : 0,
+          .keys = attention.keys_values.empty() ? 0 : used_keys(attention)};
 }
 
 /// An attention of that shape, whose tensors have no data.
@@ -46,6 +54,8 @@ inline Attention outline_of(const StepShape& shape) {
     return Tensor{nullptr, dtype, shape.tokens, cols, cols};
   };
   const Index masked = shape.document_masking ? shape.tokens : 0;
+  const Index key_cols = 2 * shape.kv_heads * shape.head_dim;
+  const Tensor apart{nullptr, shape.dtype, shape.keys, key_cols, key_cols};
   return {.qkv = matrix(shape.dtype, (shape.heads + 2 * shape.kv_heads) * shape.head_dim),
           .out = matrix(shape.dtype, shape.heads * shape.head_dim),
           .log_sums = matrix(DType::f32, shape.heads),
@@ -55,10 +65,14 @@ inline Attention outline_of(const StepShape& shape) {
           .length = shape.length,
           .window = shape.window,
           .document_starts = {nullptr, DType::i32, 1, masked, masked},
-          .deterministic = shape.deterministic};
+          .keys_values = apart,
+          .query_offset = keys_of(shape) - shape.length,
+          .deterministic = shape.deterministic,
+          .keys_values_gradient = apart};
 }
 
 /// Some whole sequences of an attention, or whole documents if its log_sums lie token by token.
+/// Keys that lie apart stay as they are.
 inline Attention tokens_of(const Attention& attention, Range tokens) {
   Attention part = attention;
   part.qkv = attention.qkv.row_range(tokens);
@@ -67,11 +81,29 @@ inline Attention tokens_of(const Attention& attention, Range tokens) {
   if (!part.document_starts.empty()) part.document_starts = part.document_starts.elements(tokens);
   if (!part.host_document_starts.empty())
     part.host_document_starts = part.host_document_starts.subspan(tokens.begin, tokens.size());
-  if (!part.keys_values.empty()) {
-    const Range sequences{tokens.begin / attention.length, tokens.end / attention.length};
-    part.keys_values = part.keys_values.row_range(sequences.scaled(keys_per_sequence(attention)));
-  }
   return part;
+}
+
+/// The same attention with only these rows of any keys that lie apart.
+inline Attention with_key_rows(Attention attention, Range rows) {
+  for (Tensor* keys : {&attention.keys_values, &attention.keys_values_gradient}) {
+    if (!keys->empty()) *keys = keys->row_range(rows);
+  }
+  return attention;
+}
+
+/// Calls action(attention, its tokens) once, or for each sequence if the keys lie apart. Keys after
+/// the last query are then left out: they may hold anything, and a weight of zero would not cancel
+/// a NaN.
+template <typename Action>
+void for_each_run_of_keys(const Attention& attention, const Action& action) {
+  if (attention.keys_values.empty()) return action(attention, Range{0, attention.qkv.rows});
+  for (Index sequence = 0; sequence < attention.qkv.rows / attention.length; ++sequence) {
+    const Range tokens = Range{sequence, sequence + 1}.scaled(attention.length);
+    const Range rows =
+        Range{0, used_keys(attention)}.shifted(sequence * keys_per_sequence(attention));
+    action(with_key_rows(tokens_of(attention, tokens), rows), tokens);
+  }
 }
 
 }  // namespace anygrid::cuda

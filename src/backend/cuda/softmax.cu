@@ -51,7 +51,7 @@ struct Scores {
   Scores(const ScoreBlock& block, const Attention& attention)
       : values(matrix_of<float>(block.scores)),
         queries(block.queries),
-        first_key(block.keys.begin),
+        first_key(attention.first_key + block.keys.begin),
         kv_heads(attention.kv_heads),
         heads(attention.heads),
         length(attention.length),

@@ -13,24 +13,22 @@ using namespace float64;
 
 namespace {
 
-/// The positions of the keys that one query of a sequence sees.
+/// The rows of the keys that one query of a sequence sees.
 Range visible_keys(const Attention& attention, Index sequence, Index query) {
   Range keys{0, attention.query_offset + query + 1};
   if (!attention.document_starts.empty())
     keys.begin = integer(attention.document_starts, sequence * attention.length + query);
   if (attention.window > 0) keys.begin = std::max(keys.begin, keys.end - attention.window);
-  return keys;
+  return keys.shifted(-attention.first_key);
 }
 
-/// The rows of one sequence's keys and values up to its last query: [keys, 2 kv_heads d].
-Tensor used_keys_values(const Attention& attention, Index sequence) {
-  const Tensor& qkv = attention.qkv;
-  const Tensor all = attention.keys_values.empty()
-                         ? qkv.col_range({attention.heads * attention.head_dim, qkv.cols})
-                         : attention.keys_values;
+/// One sequence's keys and values up to its last query, or their gradient: [keys, 2 kv_heads d].
+Tensor used_keys_values(Tensor qkv, Tensor apart, const Attention& attention, Index sequence) {
+  const Tensor all =
+      apart.empty() ? qkv.col_range({attention.heads * attention.head_dim, qkv.cols}) : apart;
   const Index sequences = qkv.rows / attention.length;
   return rows(all, sequence, all.rows / sequences)
-      .first_rows(attention.query_offset + attention.length);
+      .first_rows(attention.query_offset + attention.length - attention.first_key);
 }
 
 /// One query head of one sequence, with its weights p = softmax(mask(q k^T / sqrt(d))).
@@ -38,7 +36,8 @@ struct AttentionHead {
   AttentionHead(const Attention& attention, Index sequence, Index head)
       : kv_head(head / (attention.heads / attention.kv_heads)), log_sums(1, attention.length) {
     const Index d = attention.head_dim;
-    const Tensor keys_values = used_keys_values(attention, sequence);
+    const Tensor keys_values =
+        used_keys_values(attention.qkv, attention.keys_values, attention, sequence);
     q = load(columns(rows(attention.qkv, sequence, attention.length), head, d));
     k = load(columns(keys_values, kv_head, d));
     v = load(columns(keys_values, attention.kv_heads + kv_head, d));
@@ -87,22 +86,23 @@ void ReferenceBackend::attention_backward(Tensor dqkv, Tensor dout, const Attent
   const Index length = attention.length;
   const Index d = attention.head_dim;
   for (Index sequence = 0; sequence * length < attention.qkv.rows; ++sequence) {
-    Array gradient = Array::Zero(length, dqkv.cols);
+    const Tensor dkeys_values =
+        used_keys_values(dqkv, attention.keys_values_gradient, attention, sequence);
+    Array gradient = Array::Zero(dkeys_values.rows, dkeys_values.cols);
     for (Index h = 0; h < attention.heads; ++h) {
       const AttentionHead head(attention, sequence, h);
-      auto dq = gradient.middleCols(h * d, d);
-      auto dk = gradient.middleCols((attention.heads + head.kv_head) * d, d);
-      auto dv = gradient.middleCols((attention.heads + attention.kv_heads + head.kv_head) * d, d);
+      auto dk = gradient.middleCols(head.kv_head * d, d);
+      auto dv = gradient.middleCols((attention.kv_heads + head.kv_head) * d, d);
 
       const Array dy = load(columns(rows(dout, sequence, length), h, d));
       const Array dp = product(dy, head.v.transpose());
       const Column mean_dp = (head.p * dp).rowwise().sum();
       const Array dscores = head.p * (dp.colwise() - mean_dp) / std::sqrt(d);
-      dq += product(dscores, head.k);
+      store(columns(rows(dqkv, sequence, length), h, d), product(dscores, head.k));
       dk += product(dscores.transpose(), head.q);
       dv += product(head.p.transpose(), dy);
     }
-    store(rows(dqkv, sequence, length), gradient);
+    store(dkeys_values, gradient);
   }
 }
 

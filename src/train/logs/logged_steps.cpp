@@ -12,11 +12,14 @@ namespace {
 std::string order_of_sums(const RunPlan& plan) {
   const ParallelConfig& parallel = plan.config().parallelism;
   if (parallel.exact) {
-    return fmt::format("exact, slices {}, groups of {}", plan.layout().slices(),
-                       parallel.exact_accumulation);
+    const int pairs = pair_count(plan.config());
+    return fmt::format("exact, slices {}, groups of {}{}", plan.layout().slices(),
+                       parallel.exact_accumulation,
+                       pairs > 1 ? fmt::format(", pairs {}", pairs) : "");
   }
-  return fmt::format("{}, ZeRO-{}, chunks {}{}{}", to_string(plan.grid()), plan.zero_stage(),
-                     plan.layout().chunks(), plan.sequence_parallel() ? ", sequence-parallel" : "",
+  return fmt::format("{}, ZeRO-{}, chunks {}{}{}", to_string(plan.grid(), plan.cp()),
+                     plan.zero_stage(), plan.layout().chunks(),
+                     plan.sequence_parallel() ? ", sequence-parallel" : "",
                      parallel.tp_overlap && plan.grid().tp > 1 ? ", TP overlap" : "");
 }
 

@@ -86,6 +86,7 @@ void MetricsFile::append(const StepRecord& record) {
   row["train_steps"] = record.train_steps;
   row["time"] = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   for (const auto& [name, seconds] : {std::pair{"tp_seconds", result.times.tp},
+                                      {"cp_seconds", result.times.cp},
                                       {"dp_seconds", result.times.dp},
                                       {"pipeline_seconds", result.times.pipeline}}) {
     row[name] = std::round(1e6 * seconds) / 1e6;

@@ -37,7 +37,8 @@ RunLog::RunLog(const RunPlan& plan, Range steps, std::optional<double> peak_flop
 
 void RunLog::record(StepRecord record) {
   if (record.step == steps_.begin + 1)
-    record.grid = fmt::format("{}, ZeRO-{}", to_string(plan_.grid()), plan_.zero_stage());
+    record.grid =
+        fmt::format("{}, ZeRO-{}", to_string(plan_.grid(), plan_.cp()), plan_.zero_stage());
   world_.agree([&] {
     if (!metrics_) return;
     write_events(record);
@@ -141,9 +142,10 @@ std::string RunLog::describe(const StepRecord& record) const {
                        : fmt::format("  {:.1f} TFLOP/s", flops / 1e12);
   if (peak_flops_) line += fmt::format("  MFU {:.1f}%", 100 * flops / *peak_flops_);
   return line +
-         fmt::format("  ms: compute {:.0f}, TP {:.0f}, DP {:.0f}, pipeline {:.0f}, saving {:.0f}",
-                     1e3 * times.compute(), 1e3 * times.tp, 1e3 * times.dp, 1e3 * times.pipeline,
-                     1e3 * saving_seconds_);
+         fmt::format("  ms: compute {:.0f}, TP {:.0f}, {}DP {:.0f}, pipeline {:.0f}, saving {:.0f}",
+                     1e3 * times.compute(), 1e3 * times.tp,
+                     plan_.cp() > 1 ? fmt::format("CP {:.0f}, ", 1e3 * times.cp) : "",
+                     1e3 * times.dp, 1e3 * times.pipeline, 1e3 * saving_seconds_);
 }
 
 }  // namespace anygrid

@@ -15,15 +15,17 @@ std::string describe_model(const RunPlan& plan) {
 
 std::string describe_grid(const RunPlan& plan) {
   const ParallelConfig& parallel = plan.config().parallelism;
-  std::vector<std::string> parts = {
-      fmt::format("{} on {}", to_string(plan.grid()), plural(plan.grid().ranks(), "rank")),
-      fmt::format("ZeRO-{}", plan.config().optimizer.zero_stage),
-      plan.dtype() == DType::f32 ? "float32" : "bfloat16"};
+  std::vector<std::string> parts = {fmt::format("{} on {}", to_string(plan.grid(), plan.cp()),
+                                                plural(plan.grid().ranks(), "rank")),
+                                    fmt::format("ZeRO-{}", plan.config().optimizer.zero_stage),
+                                    plan.dtype() == DType::f32 ? "float32" : "bfloat16"};
   if (plan.sequence_parallel()) parts.emplace_back("sequence-parallel");
   if (parallel.recompute != Recompute::none)
     parts.emplace_back(parallel.recompute == Recompute::full ? "full recomputation"
                                                              : "selective recomputation");
   if (parallel.exact) parts.push_back("exact mode with " + plural(plan.layout().slices(), "slice"));
+  if (parallel.exact && pair_count(plan.config()) > 1)
+    parts.back() += fmt::format(" and {} pairs of parts", pair_count(plan.config()));
   if (parallel.exact && parallel.exact_accumulation > 1)
     parts.back() += fmt::format(" and groups of {} micro-batches", parallel.exact_accumulation);
   return join(parts, ", ");

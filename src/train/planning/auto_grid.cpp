@@ -10,14 +10,27 @@ namespace {
 
 constexpr double kUsableShareOfMemory = 0.9;
 
-std::vector<GridShape> grids_in(const GridSpace& space, const ModelConfig& model, int ranks) {
-  std::vector<GridShape> grids;
-  for (int tp = 1; tp <= std::min<Index>(ranks, Layout::most_slices(model)); ++tp) {
-    for (int pp = 1; pp <= std::min<Index>(ranks / tp, model.layers); ++pp) {
-      const GridShape grid{tp, ranks / tp / pp, pp};
-      if (grid.ranks() == ranks && tp == space.tp.value_or(tp) && pp == space.pp.value_or(pp) &&
-          grid.dp == space.dp.value_or(grid.dp)) {
-        grids.push_back(grid);
+/// Below this, a rank's share of a sequence makes poor products, which the estimate cannot see.
+constexpr Index kFewestContextTokens = 2048;
+
+struct Axes {
+  GridShape grid;
+  int cp = 1;
+};
+
+std::vector<Axes> grids_in(const GridSpace& space, const Config& config, int ranks) {
+  const Index most_cp = space.cp.value_or(
+      static_cast<int>(std::max<Index>(1, config.tokens.sequence_length / kFewestContextTokens)));
+  std::vector<Axes> grids;
+  for (int cp = space.cp.value_or(1); cp <= std::min<Index>(most_cp, ranks); ++cp) {
+    for (int tp = 1; tp <= std::min<Index>(ranks, Layout::most_slices(config.model)); ++tp) {
+      for (int pp = 1; pp <= std::min<Index>(ranks / tp, config.model.layers); ++pp) {
+        const int dp = ranks / tp / pp / cp;
+        const GridShape grid{tp, dp * cp, pp};
+        if (grid.ranks() == ranks && tp == space.tp.value_or(tp) && pp == space.pp.value_or(pp) &&
+            dp == space.dp.value_or(dp)) {
+          grids.push_back({grid, cp});
+        }
       }
     }
   }
@@ -25,14 +38,17 @@ std::vector<GridShape> grids_in(const GridSpace& space, const ModelConfig& model
 }
 
 /// Fastest first, and without their memory, which takes longer to work out.
-std::vector<GridSetting> settings_of(GridShape grid, Config config, GridSpace space,
+std::vector<GridSetting> settings_of(Axes axes, Config config, GridSpace space,
                                      const Resources& resources) {
+  const GridShape grid = axes.grid;
   // Choices without an effect on this grid.
   if (grid.dp == 1) space.zero_stages = {space.zero_stages.back()};
   if (grid.tp == 1) space.sequence_parallel = {bool{space.sequence_parallel.back()}};
   if (grid.pp == 1) space.virtual_stages.resize(1);
   ParallelConfig& keys = config.parallelism;
+  if (keys.exact) keys.exact_max_cp = pair_count(config);
   keys.tp = grid.tp;
+  keys.cp = axes.cp;
   keys.pp = grid.pp;
   std::vector<GridSetting> settings;
   for (const int stages : space.virtual_stages) {
@@ -93,7 +109,7 @@ GridSpace lean_corner(GridSpace space) {
   return space;
 }
 
-std::optional<GridSetting> settle_grid(GridShape grid, const Config& config, const GridSpace& space,
+std::optional<GridSetting> settle_grid(Axes grid, const Config& config, const GridSpace& space,
                                        const Resources& resources) {
   std::optional<GridSetting> lean =
       best_of(settings_of(grid, config, lean_corner(space), resources), resources);
@@ -120,7 +136,7 @@ Resources survey_resources(const std::string& device, const Communicator& world)
 std::vector<GridSetting> settle_each_grid(const Config& config, const GridSpace& space,
                                           const Resources& resources) {
   std::vector<GridSetting> settled;
-  for (const GridShape grid : grids_in(space, config.model, resources.ranks)) {
+  for (const Axes grid : grids_in(space, config, resources.ranks)) {
     if (std::optional<GridSetting> best = settle_grid(grid, config, space, resources))
       settled.push_back(std::move(*best));
   }
@@ -133,7 +149,7 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
   resources.memory_per_rank =
       static_cast<Index>(kUsableShareOfMemory * static_cast<double>(resources.memory_per_rank));
   std::vector<GridSetting> bounds;
-  for (const GridShape grid : grids_in(space, config.model, resources.ranks)) {
+  for (const Axes grid : grids_in(space, config, resources.ranks)) {
     const std::vector<GridSetting> fast = settings_of(grid, config, fast_corner(space), resources);
     if (!fast.empty()) bounds.push_back(fast.front());
   }
@@ -141,7 +157,8 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
   std::optional<GridSetting> best;
   for (const GridSetting& bound : bounds) {
     if (best && best->fits && best->step_seconds <= bound.step_seconds) break;
-    std::optional<GridSetting> setting = settle_grid(bound.grid, config, space, resources);
+    std::optional<GridSetting> setting =
+        settle_grid({bound.grid, bound.config.parallelism.cp}, config, space, resources);
     if (setting && (!best || is_better(*setting, *best))) best = std::move(setting);
   }
   return best;
@@ -150,8 +167,9 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
 std::string flags_for(const GridSetting& setting, const ParallelConfig& given) {
   const ParallelConfig& keys = setting.config.parallelism;
   std::string flags =
-      fmt::format("--tp {} --dp {} --pp {} --zero {}", setting.grid.tp, setting.grid.dp,
-                  setting.grid.pp, setting.config.optimizer.zero_stage);
+      fmt::format("--tp {}{} --dp {} --pp {} --zero {}", setting.grid.tp,
+                  keys.cp > 1 || given.cp > 1 ? fmt::format(" --cp {}", keys.cp) : "",
+                  setting.grid.dp / keys.cp, setting.grid.pp, setting.config.optimizer.zero_stage);
   const auto set = [&](bool differs, std::string_view key, const auto& value) {
     if (differs) flags += fmt::format(" --set parallelism.{}={}", key, value);
   };

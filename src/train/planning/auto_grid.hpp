@@ -16,6 +16,7 @@ struct GridSpace {
   std::optional<int> tp;
   std::optional<int> dp;
   std::optional<int> pp;
+  std::optional<int> cp;
   std::vector<int> zero_stages = {3, 2, 1, 0};
   std::vector<Recompute> recomputations = {Recompute::none, Recompute::selective, Recompute::full};
   std::vector<bool> sequence_parallel = {true, false};

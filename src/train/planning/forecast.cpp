@@ -24,15 +24,20 @@ double ring_share(int ranks) {
   return 1 - 1.0 / ranks;
 }
 
+/// The passes over a micro-batch, or over one of its pairs, that the busiest rank makes in a step.
+Index passes_of(const RunPlan& plan) {
+  return plan.batch().rounds() * plan.zigzag({}).own_pairs().size();
+}
+
 /// Host memory that grows with the batch: a step's order of samples and their tokens, its losses,
 /// and its lists of actions.
 Index batch_bytes(const RunPlan& plan) {
   const Batch batch = plan.batch();
-  const Index tokens = batch.rounds() * plan.model_setup({}).tokens;
-  const Index rows = plan.config().loss.document_masking ? 3 : 2;
+  const Index tokens = passes_of(plan) * plan.model_setup({}).tokens;
+  const Index rows = plan.config().attends_within_documents() ? 3 : 2;
   const Index actions = 6 * batch.rounds() * plan.layout().virtual_stages();
-  return 16 * batch.samples + 4 * rows * tokens + 8 * batch.micro_batches() +
-         actions * Index{sizeof(Action)};
+  return 16 * batch.samples + 4 * rows * tokens +
+         8 * batch.micro_batches() * pair_count(plan.config()) + actions * Index{sizeof(Action)};
 }
 
 MemoryForecast memory_for(Work work, const RunPlan& plan, GridPoint point, int threads) {
@@ -56,6 +61,12 @@ MemoryForecast memory_for(Work work, const RunPlan& plan, GridPoint point, int t
     memory.host_bytes = checkpoint + process;
   }
   return memory;
+}
+
+Index first_rank_kv_heads(const ModelSetup& setup) {
+  Index kv_heads = 0;
+  for (Index slice = 0; slice < setup.slices().end; ++slice) kv_heads += setup.kv_heads(slice);
+  return kv_heads;
 }
 
 /// The float32 numbers of which each slice has a term, in one round on one stage.
@@ -84,8 +95,7 @@ double tp_traffic(const RunPlan& plan, int stage, Index layers) {
   const int ends = static_cast<int>(stage == 0) + static_cast<int>(has_head);
   const double terms = 4 * small_terms(setup, layers, has_head) * real(setup.layout.slices()) *
                        ring_share(plan.grid().tp);
-  return real(plan.batch().rounds()) *
-         (real(layers) * each_layer + ends * (scatter + gather) + terms);
+  return real(passes_of(plan)) * (real(layers) * each_layer + ends * (scatter + gather) + terms);
 }
 
 double dp_traffic(const RunPlan& plan, int stage) {
@@ -93,7 +103,8 @@ double dp_traffic(const RunPlan& plan, int stage) {
   const OptimizerSetup setup = plan.optimizer_setup({0, 0, stage});
   const double rounds = real(setup.batch.rounds());
   const bool sends_each_run = setup.scatters_gradients() || setup.keeps_groups();
-  const double runs = real(ceil_div(setup.batch.rounds(), setup.batch.run));
+  const double runs = real(setup.keeps_groups() ? ceil_div(setup.batch.rounds(), setup.batch.run)
+                                                : passes_of(plan));
   const double compute_size = real(size_of(setup.dtype));
   double bytes = 0;
   for (UnitId unit = 0; unit < layout.table().unit_count(); ++unit) {
@@ -114,13 +125,37 @@ double dp_traffic(const RunPlan& plan, int stage) {
   return bytes * ring_share(plan.grid().dp);
 }
 
+/// Of the last CP rank, whose keys all others see. It sends them in both passes, and returns a term
+/// for each earlier key. A window bounds both.
+double cp_traffic(const RunPlan& plan, int stage) {
+  if (plan.cp() == 1) return 0;
+  const ModelSetup setup = plan.model_setup({0, plan.cp() - 1, stage});
+  const Range pairs = setup.zigzag.own_pairs();
+  const auto [early, late] = setup.zigzag.parts_of(pairs);
+  Index rows = 0;
+  for (int chunk = stage; chunk < plan.layout().chunks(); chunk += plan.grid().pp) {
+    const Range layers = plan.layout().layers_of(chunk);
+    for (Index layer = layers.begin; layer < layers.end; ++layer) {
+      const Index window = setup.model().window(layer);
+      const auto within_reach = [&](Index keys) {
+        return window > 0 ? std::min(keys, window) : keys;
+      };
+      const Index readers = window > 0 ? ceil_div(window, late.size()) : plan.cp();
+      rows += 2 * std::min<Index>(readers, plan.cp() - 1) * within_reach(late.end - early.begin) +
+              pairs.size() * within_reach(early.begin);
+    }
+  }
+  return real(plan.batch().rounds() * plan.batch().micro_batch_size) * real(rows) *
+         real(2 * first_rank_kv_heads(setup) * setup.model().head_dim * size_of(setup.dtype));
+}
+
 double pipeline_traffic(const RunPlan& plan, int stage) {
   const GridShape grid = plan.grid();
   if (grid.pp == 1) return 0;
   const ModelSetup setup = plan.model_setup({0, 0, stage});
   const bool is_end = stage == 0 || stage == grid.pp - 1;
   const Index messages = 2 * plan.layout().virtual_stages() - static_cast<int>(is_end);
-  double bytes = real(plan.batch().rounds() * messages) *
+  double bytes = real(passes_of(plan) * messages) *
                  real(setup.own_rows() * setup.model().hidden * size_of(setup.dtype));
   if (is_end && setup.model().tied) {
     bytes += 4 * real(plan.layout().unit(ParameterTable::embedding_unit(), 0).size()) /
@@ -201,7 +236,8 @@ Traffic forecast_traffic(const RunPlan& plan) {
   for (int stage = 0; stage < plan.grid().pp; ++stage) {
     most = {std::max(most.tp, tp_traffic(plan, stage, layers[stage])),
             std::max(most.dp, dp_traffic(plan, stage)),
-            std::max(most.pipeline, pipeline_traffic(plan, stage))};
+            std::max(most.pipeline, pipeline_traffic(plan, stage)),
+            std::max(most.cp, cp_traffic(plan, stage))};
   }
   return most;
 }
@@ -228,10 +264,9 @@ double forecast_step_seconds(const RunPlan& plan, int ranks_per_node) {
   const AssumedSpeeds speeds = assumed_speeds(plan);
   const ModelSetup setup = plan.model_setup({});
   const double busiest = busiest_stage_flops(plan);
-  Index kv_heads = 0;
-  for (Index slice = 0; slice < setup.slices().end; ++slice) kv_heads += setup.kv_heads(slice);
-  const double compute = real(plan.batch().rounds() * setup.tokens) * busiest * real(kv_heads) /
-                         real(setup.model().kv_heads) / speeds.flops;
+  const double compute = real(passes_of(plan) * setup.tokens) * busiest *
+                         real(first_rank_kv_heads(setup)) / real(setup.model().kv_heads) /
+                         speeds.flops;
 
   const Traffic traffic = forecast_traffic(plan);
   const auto seconds = [&](double bytes, int span) {
@@ -242,7 +277,8 @@ double forecast_step_seconds(const RunPlan& plan, int ranks_per_node) {
   // Half of what replicas and stages send is taken to hide behind compute.
   const double exposed =
       (seconds(traffic.dp, grid.tp * grid.dp) + seconds(traffic.pipeline, grid.ranks())) / 2;
-  return (compute + seconds(traffic.tp, grid.tp)) / (1 - pipeline_bubble(plan)) + exposed;
+  const double in_layers = seconds(traffic.tp, grid.tp) + seconds(traffic.cp, grid.tp * plan.cp());
+  return (compute + in_layers) / (1 - pipeline_bubble(plan)) + exposed;
 }
 
 std::vector<Index> layers_per_stage(const Layout& layout) {

@@ -1,5 +1,7 @@
 #include "anygrid/train/run_plan.hpp"
 
+#include <cmath>
+
 #include "anygrid/core/text.hpp"
 #include "backend/attention_forms.hpp"
 
@@ -20,11 +22,17 @@ std::string usable_grids(const Config& config, int ranks) {
   constexpr std::size_t kMostListed = 8;
   const Index most_tp =
       std::min<Index>(Layout::most_slices(config.model), slice_count(config, ranks));
+  const int cp = config.parallelism.cp;
+  const bool keeps_cp =
+      ranks % cp == 0 && cp <= pair_count(config) && 2 * Index{cp} <= config.tokens.sequence_length;
+  const std::string cp_flag = cp == 1 ? "" : fmt::format(" --cp {}", keeps_cp ? cp : 1);
+  const int others = keeps_cp ? ranks / cp : ranks;
   std::vector<std::string> grids;
   for (int pp = 1; pp <= ranks && Index{pp} * virtual_stages(config, pp) <= config.model.layers;
        ++pp) {
     for (int tp = 1; tp <= most_tp && grids.size() < kMostListed; ++tp) {
-      if (ranks % (Index{tp} * pp) == 0) grids.push_back(fmt::format("--tp {} --pp {}", tp, pp));
+      if (others % (Index{tp} * pp) == 0)
+        grids.push_back(fmt::format("--tp {}{} --pp {}", tp, cp_flag, pp));
     }
   }
   return fmt::format("On {}, use for example: {}", plural(ranks, "rank"), join(grids, ", "));
@@ -40,7 +48,7 @@ std::string slice_limit(const ModelConfig& model) {
 
 std::vector<std::string> grid_faults(const Config& config, int ranks, std::optional<int> dp) {
   const ParallelConfig& parallel = config.parallelism;
-  const Index replica = Index{parallel.tp} * parallel.pp;
+  const double replica = 1.0 * parallel.tp * parallel.cp * parallel.pp;
   const int stages = virtual_stages(config, parallel.pp);
   std::vector<std::string> faults;
   if (parallel.tp > Layout::most_slices(config.model)) {
@@ -50,17 +58,26 @@ std::vector<std::string> grid_faults(const Config& config, int ranks, std::optio
     faults.push_back(fmt::format("tp = {} is more than parallelism.exact_max_tp = {}", parallel.tp,
                                  slice_count(config, parallel.tp)));
   }
+  if (parallel.cp > pair_count(config)) {
+    faults.push_back(fmt::format(
+        "cp = {} is more than parallelism.exact_max_cp = {}, which a run keeps from its start",
+        parallel.cp, pair_count(config)));
+  } else if (parallel.cp > 1 && 2 * Index{parallel.cp} > config.tokens.sequence_length) {
+    faults.push_back(fmt::format("cp = {} is more than half of tokens.sequence_length, which is {}",
+                                 parallel.cp, config.tokens.sequence_length));
+  }
   if (Index{parallel.pp} * stages > config.model.layers) {
     faults.push_back(fmt::format(
         "pp = {}{} is more than the model's {} (num_hidden_layers)", parallel.pp,
         stages > 1 ? fmt::format(" times parallelism.pp_virtual_stages = {}", stages) : "",
         plural(config.model.layers, "layer")));
   }
-  if (ranks % replica != 0 || (dp && *dp != ranks / replica)) {
-    faults.push_back(fmt::format(
-        "tp = {}{} and pp = {} need {}{} ranks (mpirun -n), but the job has {}", parallel.tp,
-        dp ? fmt::format(", dp = {}", *dp) : "", parallel.pp, dp ? "" : "a multiple of ",
-        static_cast<double>(replica) * dp.value_or(1), ranks));
+  if (std::fmod(ranks, replica) != 0 || (dp && *dp != ranks / replica)) {
+    faults.push_back(
+        fmt::format("tp = {}{}{} and pp = {} need {}{} ranks (mpirun -n), but the job has {}",
+                    parallel.tp, parallel.cp > 1 ? fmt::format(", cp = {}", parallel.cp) : "",
+                    dp ? fmt::format(", dp = {}", *dp) : "", parallel.pp,
+                    dp ? "" : "a multiple of ", replica * dp.value_or(1), ranks));
   }
   return faults;
 }
@@ -73,7 +90,9 @@ bool check_rounds(const Config& config, GridShape grid, Findings& findings) {
   const Index most = kMostEntries / (keeps_all ? ceil_div(config.model.layers, grid.pp)
                                                : virtual_stages(config, grid.pp));
   const TokensConfig& tokens = config.tokens;
-  const Index rounds = Batch{tokens.global_batch_size, tokens.micro_batch_size, grid.dp}.rounds();
+  const Index rounds =
+      Batch{tokens.global_batch_size, tokens.micro_batch_size, grid.dp / config.parallelism.cp}
+          .rounds();
   if (rounds <= most) return true;
   findings.problems.push_back(fmt::format(
       "a global batch of {} gives each replica {} micro-batches a step, above the limit of {}; "
@@ -90,6 +109,11 @@ int slice_count(const Config& config, int tp) {
       static_cast<int>(std::min(Layout::most_slices(config.model), kDefaultExactSlices)));
 }
 
+int pair_count(const Config& config) {
+  const ParallelConfig& parallel = config.parallelism;
+  return parallel.exact ? parallel.exact_max_cp.value_or(parallel.cp) : parallel.cp;
+}
+
 std::optional<GridShape> choose_grid(const Config& config, int ranks, std::optional<int> dp,
                                      Findings& findings) {
   const ParallelConfig& parallel = config.parallelism;
@@ -97,6 +121,14 @@ std::optional<GridShape> choose_grid(const Config& config, int ranks, std::optio
     findings.problems.push_back(
         fmt::format("parallelism.exact_max_tp = {} is more than {}: lower it",
                     slice_count(config, 1), slice_limit(config.model)));
+    return std::nullopt;
+  }
+  const int pairs = pair_count(config);
+  if (parallel.exact && pairs > 1 && 2 * Index{pairs} > config.tokens.sequence_length) {
+    findings.problems.push_back(fmt::format(
+        "parallelism.exact_max_cp = {} is more than half of tokens.sequence_length, which is {}: "
+        "lower it",
+        pairs, config.tokens.sequence_length));
     return std::nullopt;
   }
   const std::vector<std::string> faults = grid_faults(config, ranks, dp);
@@ -117,11 +149,15 @@ bool RunPlan::sequence_parallel() const {
   return config_.parallelism.sequence_parallel && grid().tp > 1;
 }
 
+Zigzag RunPlan::zigzag(GridPoint point) const {
+  return {config_.tokens.sequence_length, pair_count(config_), cp(), point.dp % cp()};
+}
+
 Batch RunPlan::batch() const {
   const TokensConfig& tokens = config_.tokens;
   const Batch singly{tokens.global_batch_size,
-                     std::min(tokens.micro_batch_size, tokens.global_batch_size), grid().dp};
-  if (!config_.parallelism.exact || zero_stage() >= 2) return singly;
+                     std::min(tokens.micro_batch_size, tokens.global_batch_size), replicas()};
+  if (!config_.parallelism.exact || zero_stage() >= 2 || cp() > 1) return singly;
   // Exact mode's groups stay whole, unless that would take more rounds.
   Batch in_groups = singly;
   in_groups.run = config_.parallelism.exact_accumulation;
@@ -139,14 +175,15 @@ ModelSetup RunPlan::model_setup(GridPoint point) const {
           .device = device_,
           .dtype = dtype(),
           .length = config_.tokens.sequence_length,
-          .tokens = batch().micro_batch_size * config_.tokens.sequence_length,
+          .tokens = batch().micro_batch_size * zigzag(point).most_tokens(),
           .exact = config_.parallelism.exact,
           .sequence_parallel = sequence_parallel(),
           .recompute = config_.parallelism.recompute,
           .z_loss = static_cast<float>(config_.loss.z_loss),
-          .document_masking = config_.loss.document_masking,
+          .document_masking = config_.attends_within_documents(),
           .deterministic = config_.general.deterministic,
-          .tp_overlap = config_.parallelism.tp_overlap};
+          .tp_overlap = config_.parallelism.tp_overlap,
+          .zigzag = zigzag(point)};
 }
 
 OptimizerSetup RunPlan::optimizer_setup(GridPoint point) const {
@@ -157,7 +194,8 @@ OptimizerSetup RunPlan::optimizer_setup(GridPoint point) const {
           .zero_stage = zero_stage(),
           .exact = parallel.exact,
           .group_size = parallel.exact ? parallel.exact_accumulation : 1,
-          .batch = batch()};
+          .batch = batch(),
+          .zigzag = zigzag(point)};
 }
 
 void RunPlan::remark(Findings& findings) const {
@@ -165,8 +203,8 @@ void RunPlan::remark(Findings& findings) const {
   if (dtype() != config_.dtype)
     findings.notes.emplace_back(
         "model.dtype: bfloat16 applies on a GPU; the CPU computes in float32");
-  if (parallel.exact && zero_stage() < 2 && batch().run < parallel.exact_accumulation &&
-      batch().rounds() > 1) {
+  if (parallel.exact && zero_stage() < 2 && cp() == 1 &&
+      batch().run < parallel.exact_accumulation && batch().rounds() > 1) {
     findings.notes.push_back(fmt::format(
         "the groups of {} micro-batches (parallelism.exact_accumulation) do not divide among {} "
         "replicas, so every micro-batch's gradient is sent; the bits are the same",
@@ -178,6 +216,11 @@ void RunPlan::remark(Findings& findings) const {
     findings.notes.push_back(
         fmt::format("tp = {} does not divide exact mode's {} slices, so some ranks wait for others",
                     grid().tp, layout_.slices()));
+  }
+  if (pair_count(config_) % cp() != 0) {
+    findings.notes.push_back(fmt::format(
+        "cp = {} does not divide parallelism.exact_max_cp = {}, so some ranks wait for others",
+        cp(), pair_count(config_)));
   }
   if (device_ == Device::cuda) {
     const std::string fall_back = cuda::foresee_fall_back(model_setup({}).step_shape());
@@ -192,11 +235,12 @@ void RunPlan::remark(Findings& findings) const {
         plural(step_tokens, "token")));
   }
   const Index micro_batches = batch().micro_batches();
-  if (micro_batches < grid().dp) {
+  if (micro_batches < replicas()) {
     findings.warnings.push_back(fmt::format(
-        "{} of the {} replicas are idle, as a step has only {} micro-batch{}: raise --tp or --pp, "
+        "{} of the {} replicas are idle, as a step has only {} micro-batch{}: raise --tp, --cp or "
+        "--pp, "
         "use fewer ranks{}",
-        grid().dp - micro_batches, grid().dp, micro_batches, micro_batches == 1 ? "" : "es",
+        replicas() - micro_batches, replicas(), micro_batches, micro_batches == 1 ? "" : "es",
         parallel.exact || batch().micro_batch_size == 1 ? ""
                                                         : ", or lower tokens.micro_batch_size"));
   }

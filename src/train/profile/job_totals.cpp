@@ -79,7 +79,9 @@ JobTotals sum_over_ranks(const Totals& own, const Grid& grid) {
 
 std::string describe_rank(const Grid& grid) {
   const GridPoint point = grid.point();
-  return fmt::format("rank {} (tp {}, dp {}, pp {}) on {}", grid.world().rank(), point.tp, point.dp,
+  const int cp = grid.cp().size();
+  return fmt::format("rank {} (tp {}, {}dp {}, pp {}) on {}", grid.world().rank(), point.tp,
+                     cp > 1 ? fmt::format("cp {}, ", grid.cp().rank()) : "", point.dp / cp,
                      point.pp, host_name());
 }
 

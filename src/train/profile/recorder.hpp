@@ -12,6 +12,7 @@ enum class Kind {
   operation,  ///< Of the back end, in its own memory.
   host,       ///< This rank's other work, such as reading samples.
   tp,
+  cp,
   dp,
   pipeline,
   all_ranks,  ///< The host waits for the whole job.

@@ -20,10 +20,12 @@ double product_flops(Index rows, Index cols, Index depth) {
 }
 
 std::string shape_of(const Attention& attention) {
-  return fmt::format("{}x{} heads {}/{}x{}{}{}", attention.qkv.rows / attention.length,
-                     attention.length, attention.heads, attention.kv_heads, attention.head_dim,
-                     attention.window > 0 ? fmt::format(" window {}", attention.window) : "",
-                     attention.document_starts.empty() ? "" : " documents");
+  return fmt::format(
+      "{}x{} heads {}/{}x{}{}{}{}", attention.qkv.rows / attention.length, attention.length,
+      attention.heads, attention.kv_heads, attention.head_dim,
+      attention.query_offset > 0 ? fmt::format(" from {}", attention.query_offset) : "",
+      attention.window > 0 ? fmt::format(" window {}", attention.window) : "",
+      attention.document_starts.empty() ? "" : " documents");
 }
 
 class TimedBackend final : public Backend {

@@ -67,7 +67,10 @@ class TimedCollectives final : public Collectives {
 
   Span time(const char* verb, const Operation& operation) const {
     if (!recorder_->is_on()) return {};
-    const char* group = kind_ == Kind::tp ? "TP" : kind_ == Kind::dp ? "DP" : "pipeline";
+    const char* group = kind_ == Kind::tp   ? "TP"
+                        : kind_ == Kind::cp ? "CP"
+                        : kind_ == Kind::dp ? "DP"
+                                            : "pipeline";
     return {recorder_.get(),
             {kind_, fmt::format("{} {} {}", group, operation.name, verb),
              format_bytes(operation.bytes)}};

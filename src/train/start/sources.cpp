@@ -2,9 +2,14 @@
 
 #include <filesystem>
 
+#include "anygrid/checkpoint/folder.hpp"
+#include "anygrid/checkpoint/reader.hpp"
+#include "anygrid/config/load.hpp"
 #include "anygrid/core/text.hpp"
 #include "anygrid/interop/foreign_model.hpp"
 #include "anygrid/interop/stored_model.hpp"
+#include "config/adaptation.hpp"
+#include "data/files/paths.hpp"
 #include "interop/location.hpp"
 #include "interop/takeover.hpp"
 #include "tokenizer_rules.hpp"
@@ -29,6 +34,24 @@ Start nanotron_start(const Config& config, const StartRequest& request, Purpose 
       "{}: {} holds another program's model, of which only the weights can be used; give it as "
       "model.init_method.path, with a checkpoints_path of its own",
       source.key, source.path);
+}
+
+/// Of a checkpoint file, or of a folder's newest sound one. The start reports what is wrong there.
+std::optional<CheckpointHeader> peek_at(const std::string& path) {
+  try {
+    std::vector<ListedCheckpoint> files = list_checkpoints(path);
+    if (is_file(path)) files = {{-1, path}};
+    for (const ListedCheckpoint& file : files) {
+      try {
+        return CheckpointReader(file.path).header();
+      } catch (const DamageError&) {
+        continue;
+      }
+    }
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::bad_input) throw;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -74,12 +97,29 @@ void refuse_foreign_folder(const Config& config, const std::string& resume) {
     refuse_to_resume(sources.front());
 }
 
+int default_exact_max_cp(const Config& config, const std::string& resume) {
+  std::optional<CheckpointHeader> saved = peek_at(config.checkpoints.path);
+  const bool is_own_folder = saved.has_value();
+  for (const StartSource& source : sources_of(config, resume)) {
+    if (is_own_folder || is_same_path(source.path, config.checkpoints.path)) continue;
+    if (source.purpose == Purpose::resume) saved = peek_at(source.path);
+    break;
+  }
+  const bool continues =
+      saved && saved->has_optimizer &&
+      keeps_order_of_sums(parse_saved_config(saved->config), config, is_own_folder);
+  return continues ? saved->exact_max_cp : config.parallelism.cp;
+}
+
 Start foreign_start(const Config& config, const StartRequest& request, const StartSource& source,
                     Findings& findings) {
   if (const std::optional<std::string> step = interop::find_nanotron_step(source.path))
     return nanotron_start(config, request, source.purpose, *step, findings);
   if (source.purpose != Purpose::weights) refuse_to_resume(source);
-  const Findings found = check_foreign_weights(source.path, config.model);
+  Findings found;
+  const ModelConfig trained = StoredModel::open(source.path, found)->model();
+  interop::expect_model(trained, without_adaptation(config.model, trained), source.path);
+  announce_adaptation(trained, config.model, source.path, found);
   findings.notes.insert(findings.notes.end(), found.notes.begin(), found.notes.end());
   findings.warnings.insert(findings.warnings.end(), found.warnings.begin(), found.warnings.end());
   const std::string tokenizer = interop::find_tokenizer(*interop::find_foreign_folder(source.path));

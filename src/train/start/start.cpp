@@ -9,6 +9,7 @@
 #include "anygrid/core/text.hpp"
 #include "anygrid/data/files.hpp"
 #include "anygrid/interop/foreign_model.hpp"
+#include "anygrid/train/run_plan.hpp"
 #include "checkpoint/retention.hpp"
 #include "core/log.hpp"
 #include "interop/location.hpp"
@@ -52,8 +53,11 @@ class StartSearch {
     start.header.config += to_yaml(start.config);
     carry_tokenizer(start, findings);
     start.header.fingerprint = request_.fingerprint;
-    if (config_.parallelism.exact)
+    start.header.cp = config_.parallelism.cp;
+    if (config_.parallelism.exact) {
       start.header.exact_accumulation = config_.parallelism.exact_accumulation;
+      start.header.exact_max_cp = pair_count(config_);
+    }
     if (source_) {
       for (const std::string& spelling : spellings_of(source_->path)) {
         if (std::ranges::count(start.header.sources, spelling) == 0)

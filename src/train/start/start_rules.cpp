@@ -4,8 +4,11 @@
 #include "anygrid/core/text.hpp"
 #include "anygrid/core/version.hpp"
 #include "anygrid/optim/rate.hpp"
+#include "anygrid/train/run_plan.hpp"
+#include "config/adaptation.hpp"
 #include "config/nanotron_origin.hpp"
 #include "data/files/paths.hpp"
+#include "sources.hpp"
 #include "tokenizer_rules.hpp"
 
 namespace anygrid {
@@ -17,11 +20,29 @@ bool check_same_model(const ModelConfig& saved, const ModelConfig& model, const 
   for (const auto& [key, old_value, new_value] : compare_mathematics(saved, model))
     changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
   if (changes.empty()) return true;
+  const bool could_adapt = compare_mathematics(saved, without_adaptation(model, saved)).empty();
   findings.problems.push_back(
-      fmt::format("{} holds another model: {}. Change that back, or train the new model afresh in "
-                  "a new checkpoints_path",
-                  path, join(changes, "; ")));
+      fmt::format("{} holds another model: {}. Change that back, or {} in a new checkpoints_path",
+                  path, join(changes, "; "),
+                  could_adapt ? "go on from this checkpoint" : "train the new model afresh"));
   return false;
+}
+
+/// Checks the model of a run that begins in a folder of its own.
+bool adapt_model(const ModelConfig& saved, bool takes_moments, Start& start, Findings& findings) {
+  const ModelConfig& model = start.config.model;
+  if (!check_same_model(saved, without_adaptation(model, saved), start.path, findings))
+    return false;
+  if (model.vocabulary > saved.vocabulary && takes_moments) {
+    findings.problems.push_back(fmt::format(
+        "model.model_config.vocab_size is {}, but {} has {}, and no moments for the new tokens; "
+        "change it back, or set checkpoints.load_optimizer to false",
+        model.vocabulary, start.path, saved.vocabulary));
+    return false;
+  }
+  if (model.vocabulary > saved.vocabulary) start.kind = Start::Kind::foreign;
+  announce_adaptation(saved, model, start.path, findings);
+  return true;
 }
 
 /// A new run may leave out the rows with which nanotron padded the vocabulary, or keep them.
@@ -59,7 +80,6 @@ void settle_batch(const TokensConfig& saved, TokensConfig& tokens, const std::st
 
 void check_exact_mode(const Config& before, const CheckpointHeader& saved, const Config& config,
                       const StartRequest& request, const std::string& path, Findings& findings) {
-  if (!before.parallelism.exact || !config.parallelism.exact) return;
   if (config.tokens.micro_batch_size != before.tokens.micro_batch_size) {
     findings.problems.push_back(
         fmt::format("tokens.micro_batch_size is {}, but {} was trained with {}; in exact mode it "
@@ -77,6 +97,12 @@ void check_exact_mode(const Config& before, const CheckpointHeader& saved, const
         "parallelism.exact_accumulation is {0}, but {1} was trained with {2}; in exact mode it "
         "fixes the order of sums, so set it to {2} or turn parallelism.exact off",
         config.parallelism.exact_accumulation, path, saved.exact_accumulation));
+  }
+  if (pair_count(config) != saved.exact_max_cp) {
+    findings.problems.push_back(fmt::format(
+        "parallelism.exact_max_cp is {0}, but {1} was trained with {2}; in exact mode it fixes the "
+        "order of sums, so set it to {2} or turn parallelism.exact off",
+        pair_count(config), path, saved.exact_max_cp));
   }
   if (saved.arithmetic_version != kArithmeticVersion) {
     findings.warnings.push_back(
@@ -129,6 +155,24 @@ void choose_contents(Start& start, const CheckpointHeader& saved, Findings& find
 
 }  // namespace
 
+void announce_adaptation(const ModelConfig& trained, const ModelConfig& model,
+                         const std::string& path, Findings& findings) {
+  std::vector<std::string> changes;
+  for (const auto& [key, old_value, new_value] : compare_mathematics(trained, model))
+    changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
+  if (changes.empty()) return;
+  // It is a warning, since a key that was merely left out of the config has the same effect.
+  findings.warnings.push_back(fmt::format(
+      "the weights of {} go on in a changed model: {}{}", path, join(changes, "; "),
+      model.vocabulary > trained.vocabulary ? ". New tokens start as the mean of the others" : ""));
+}
+
+bool keeps_order_of_sums(const Config& before, const Config& config, bool is_own_folder) {
+  return before.parallelism.exact && config.parallelism.exact &&
+         (is_own_folder || (config.checkpoints.load_lr_scheduler &&
+                            before.tokens.sequence_length == config.tokens.sequence_length));
+}
+
 Start reconcile(const Config& config, const StartRequest& request, Purpose purpose,
                 const std::string& path, const CheckpointHeader& saved, Findings& findings) {
   Config before;
@@ -146,8 +190,15 @@ Start reconcile(const Config& config, const StartRequest& request, Purpose purpo
     start.header.config = origin->comment();
     settle_padding(before.model, *origin, start);
   }
+  const bool may_adapt =
+      !start.from_own_folder && !is_same_path(parent_folder(path), config.checkpoints.path);
+  const bool takes_moments =
+      purpose != Purpose::weights && saved.has_optimizer && config.checkpoints.load_optimizer;
   // With another model, whatever else differs is beside the point.
-  if (!check_same_model(before.model, config.model, path, findings)) return start;
+  if (may_adapt ? !adapt_model(before.model, takes_moments, start, findings)
+                : !check_same_model(before.model, config.model, path, findings)) {
+    return start;
+  }
   compare_tokenizers({before.tokenizer, saved.files}, config, path, findings);
   if (purpose == Purpose::weights || !saved.has_optimizer) {
     start.description = "the weights of " + path;
@@ -156,12 +207,13 @@ Start reconcile(const Config& config, const StartRequest& request, Purpose purpo
     return start;
   }
 
-  start.description =
-      fmt::format("step {} of {}, saved on {}", saved.progress.step, path, to_string(saved.grid));
+  start.description = fmt::format("step {} of {}, saved on {}", saved.progress.step, path,
+                                  to_string(saved.grid, saved.cp));
   choose_contents(start, saved, findings);
   if (start.from_own_folder || config.checkpoints.load_lr_scheduler) {
     settle_batch(before.tokens, start.config.tokens, path, findings);
-    check_exact_mode(before, saved, config, request, path, findings);
+    if (keeps_order_of_sums(before, config, start.from_own_folder))
+      check_exact_mode(before, saved, config, request, path, findings);
     warn_of_rate_jump(before, config, saved.progress.step, findings);
   }
   for (const auto& [key, old_value, new_value] : compare(before, start.config))

@@ -17,4 +17,12 @@ enum class Purpose {
 Start reconcile(const Config& config, const StartRequest& request, Purpose purpose,
                 const std::string& path, const CheckpointHeader& saved, Findings& findings);
 
+/// Says how a new run's model departs from the `trained` one at `path`, which it may adapt.
+void announce_adaptation(const ModelConfig& trained, const ModelConfig& model,
+                         const std::string& path, Findings& findings);
+
+/// Whether a job must keep the order of sums of the run that `before` describes. A new folder with
+/// another sequence length begins its own.
+bool keeps_order_of_sums(const Config& before, const Config& config, bool is_own_folder);
+
 }  // namespace anygrid

@@ -33,7 +33,8 @@ void compare_tokenizers(const NamedTokenizer& before, const Config& config, cons
   } else if (are_known && !has_same_tokens && facts->vocabulary_size > config.model.vocabulary) {
     findings.problems.push_back(fmt::format(
         "the tokenizer {} has {} tokens, but {} has a vocabulary of {} and was trained with the "
-        "tokenizer {}; change tokenizer.tokenizer_name_or_path back",
+        "tokenizer {}; change tokenizer.tokenizer_name_or_path back, or raise vocab_size in a new "
+        "run",
         now.name, facts->vocabulary_size, path, config.model.vocabulary, before.name));
   } else {
     const char* difference =

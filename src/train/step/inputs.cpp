@@ -2,46 +2,63 @@
 
 namespace anygrid {
 
-Index sums_per_micro_batch(const RunPlan& plan) {
+Index sums_per_pass(const RunPlan& plan) {
   return plan.config().loss.z_loss != 0 ? 2 : 1;
 }
 
-InputBuffers allocate_inputs(Arena& arena, const RunPlan& plan) {
-  const Batch batch = plan.batch();
-  const Index tokens = batch.micro_batch_size * plan.config().tokens.sequence_length;
-  return {
-      .samples = arena.take(Use::scratch, DType::i32, plan.config().loss.document_masking ? 3 : 2,
-                            batch.rounds() * tokens),
-      .positions = arena.take(Use::scratch, DType::i32, 1, tokens),
-      .losses =
-          arena.take(Use::scratch, DType::f64, 1, sums_per_micro_batch(plan) * batch.rounds())};
+InputBuffers allocate_inputs(Arena& arena, const RunPlan& plan, GridPoint point) {
+  const ModelSetup setup = plan.model_setup(point);
+  const Index pairs = setup.zigzag.own_pairs().size();
+  const Index passes = plan.batch().rounds() * pairs;
+  return {.samples = arena.take(Use::scratch, DType::i32, setup.document_masking ? 3 : 2,
+                                passes * setup.tokens),
+          .positions = arena.take(Use::scratch, DType::i32, pairs, setup.tokens),
+          .losses = arena.take(Use::scratch, DType::f64, 1, sums_per_pass(plan) * passes)};
 }
 
 Inputs::Inputs(const RunPlan& plan, GridPoint point, const InputBuffers& buffers, Backend& backend)
     : step_batch_(plan.batch()),
       batch_(step_batch_),
-      point_(point),
-      length_(plan.config().tokens.sequence_length),
-      sums_(sums_per_micro_batch(plan)),
+      zigzag_(plan.zigzag(point)),
+      replica_(point.dp / plan.cp()),
+      sums_(sums_per_pass(plan)),
       reads_samples_(point.pp == 0 || point.pp == plan.grid().pp - 1 ||
-                     plan.config().loss.document_masking),
+                     buffers.samples.rows > document_starts),
       buffers_(buffers),
       backend_(backend),
+      sample_(buffers.samples.rows * zigzag_.length),
       host_samples_(buffers.samples.size()),
-      host_losses_(buffers.losses.size()) {
-  std::vector<std::int32_t> positions(buffers.positions.size());
-  for (Index token = 0; token < std::ssize(positions); ++token)
-    positions[token] = static_cast<std::int32_t>(token % length_);
-  backend.upload(buffers.positions, view_of(positions));
+      host_losses_(buffers.losses.size()),
+      pairs_(buffers.positions.rows) {
+  std::vector<std::int32_t> positions;
+  for (Index pair = zigzag_.own_pairs().begin; pair < zigzag_.own_pairs().end; ++pair) {
+    const auto [early, late] = zigzag_.parts_of(pair);
+    for (Index token = 0; token < buffers.positions.cols; ++token) {
+      const Index at = token % zigzag_.tokens_of(pair);
+      positions.push_back(static_cast<std::int32_t>(
+          at < early.size() ? early.begin + at : late.begin + at - early.size()));
+    }
+  }
+  backend.upload(buffers.positions.matrix(1, buffers.positions.size()), view_of(positions));
 }
 
-Sample Inputs::host_sample(Index local_sample) {
-  const auto in = [&](Row row) {
-    if (row >= buffers_.samples.rows) return std::span<std::int32_t>();
-    return std::span(host_samples_)
-        .subspan(row * buffers_.samples.cols + local_sample * length_, length_);
-  };
-  return {in(tokens), in(labels), in(document_starts)};
+Index Inputs::keep_own_parts(Index round, Index sequence) {
+  Index unmasked = 0;
+  for (Index local = 0; local < std::ssize(pairs_); ++local) {
+    const Index pair = zigzag_.own_pairs().begin + local;
+    Index at = sequence * zigzag_.tokens_of(pair);
+    for (const Range part : zigzag_.parts_of(pair)) {
+      for (Index row = 0; row < buffers_.samples.rows; ++row) {
+        const auto values =
+            std::span(sample_).subspan(row * zigzag_.length + part.begin, part.size());
+        std::ranges::copy(values, host_samples_.begin() + at +
+                                      first_of(static_cast<Row>(row), pass_of(round, local)));
+        if (row == labels) unmasked += part.size() - std::ranges::count(values, kMaskedLabel);
+      }
+      at += part.size();
+    }
+  }
+  return unmasked;
 }
 
 Index Inputs::load(Index samples, const SampleReader& read) {
@@ -49,13 +66,16 @@ Index Inputs::load(Index samples, const SampleReader& read) {
   batch_ = samples == step_batch_.samples
                ? step_batch_
                : Batch{samples, batch_.micro_batch_size, batch_.replicas};
+  const auto in = [&](Row row) {
+    return std::span(sample_).subspan(row * zigzag_.length,
+                                      row < buffers_.samples.rows ? zigzag_.length : 0);
+  };
   Index unmasked = 0;
   for (Index round = 0; reads_samples_ && round < batch_.rounds(); ++round) {
-    const Range mine = batch_.samples_of(round, point_.dp);
+    const Range mine = batch_.samples_of(round, replica_);
     for (Index at = 0; at < mine.size(); ++at) {
-      const Sample sample = host_sample(round * batch_.micro_batch_size + at);
-      read(mine.begin + at, sample);
-      unmasked += length_ - std::ranges::count(sample.labels, kMaskedLabel);
+      read(mine.begin + at, {in(tokens), in(labels), in(document_starts)});
+      unmasked += keep_own_parts(round, at);
     }
   }
   backend_.upload(buffers_.samples.matrix(1, buffers_.samples.size()), view_of(host_samples_));
@@ -63,32 +83,43 @@ Index Inputs::load(Index samples, const SampleReader& read) {
   return unmasked;
 }
 
-MicroBatch Inputs::micro_batch(Index round) const {
-  const Index count = batch_.samples_of(round, point_.dp).size() * length_;
-  if (count == 0) return {.round = round};
-  const auto first = [&](Row row) {
-    return row * buffers_.samples.cols + round * buffers_.positions.size();
+MicroBatch Inputs::pair_of(Index round, Index local_pair) const {
+  const Index count = batch_.samples_of(round, replica_).size() *
+                      zigzag_.tokens_of(zigzag_.own_pairs().begin + local_pair);
+  if (count == 0) return {.round = round, .pair = local_pair};
+  const Index pass = pass_of(round, local_pair);
+  const auto row = [&](Row which) {
+    return buffers_.samples.matrix(1, count, first_of(which, pass));
   };
-  MicroBatch batch{.round = round,
-                   .tokens = buffers_.samples.matrix(1, count, first(tokens)),
-                   .labels = buffers_.samples.matrix(1, count, first(labels)),
-                   .positions = buffers_.positions.elements({0, count}),
-                   .loss = buffers_.losses.elements({sums_ * round, sums_ * round + 1})};
-  if (sums_ > 1)
-    batch.plain_loss = buffers_.losses.elements({sums_ * round + 1, sums_ * round + 2});
+  MicroBatch batch{
+      .round = round,
+      .tokens = row(tokens),
+      .labels = row(labels),
+      .positions = buffers_.positions.matrix(1, count, local_pair * buffers_.positions.cols),
+      .loss = buffers_.losses.matrix(1, 1, sums_ * pass),
+      .pair = local_pair};
+  if (sums_ > 1) batch.plain_loss = buffers_.losses.matrix(1, 1, sums_ * pass + 1);
   if (buffers_.samples.rows > document_starts) {
-    batch.document_starts = buffers_.samples.matrix(1, count, first(document_starts));
-    batch.host_document_starts = std::span(host_samples_).subspan(first(document_starts), count);
+    batch.document_starts = row(document_starts);
+    batch.host_document_starts =
+        std::span(host_samples_).subspan(first_of(document_starts, pass), count);
   }
   return batch;
 }
 
+std::span<const MicroBatch> Inputs::micro_batch(Index round) const {
+  for (Index local = 0; local < std::ssize(pairs_); ++local) pairs_[local] = pair_of(round, local);
+  return pairs_;
+}
+
 void Inputs::report(std::span<double> losses) {
   backend_.download(view_of(host_losses_), buffers_.losses);
+  const Range pairs = zigzag_.own_pairs();
   for (Index round = 0; round < batch_.rounds(); ++round) {
-    if (batch_.samples_of(round, point_.dp).empty()) continue;
-    std::copy_n(&host_losses_[sums_ * round], sums_,
-                &losses[sums_ * batch_.micro_batch_of(round, point_.dp)]);
+    if (batch_.samples_of(round, replica_).empty()) continue;
+    const Index first = batch_.micro_batch_of(round, replica_) * zigzag_.pairs + pairs.begin;
+    std::copy_n(&host_losses_[sums_ * pass_of(round, 0)], sums_ * pairs.size(),
+                &losses[sums_ * first]);
   }
 }
 

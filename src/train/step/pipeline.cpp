@@ -35,7 +35,8 @@ P2PBuffers allocate_p2p(Arena& arena, const ModelSetup& setup, const Schedule& s
   const auto take = [&](bool needed, Index count) {
     std::vector<Tensor> buffers(needed ? count : 0);
     for (Tensor& buffer : buffers)
-      buffer = arena.take(Use::communication, setup.dtype, setup.own_rows(), setup.model().hidden);
+      buffer = arena.take(Use::communication, setup.dtype,
+                          setup.zigzag.own_pairs().size() * setup.own_rows(), setup.model().hidden);
     return buffers;
   };
   const bool has_next = is_ring || setup.point.pp < stages - 1;
@@ -70,17 +71,17 @@ void PipelineRunner::run(Actions& actions, const Inputs& inputs, StagePass pass)
     for (; expected != list.end() && expected - action <= 1; ++expected)
       expect(*expected, inputs.micro_batch(expected->round));
     if (!exists(*action)) continue;
-    const MicroBatch batch = inputs.micro_batch(action->round);
+    const Pairs pairs = inputs.micro_batch(action->round);
     const auto next = std::find_if(action + 1, list.end(), exists);
     std::optional<UnitId> prefetch;
     if (next != list.end()) prefetch = stage_.first_unit(*next);
 
-    receive(*action, batch);
+    receive(*action, pairs);
     {
       const profile::Span span = time_pass(*action, backend_);
-      (stage_.*pass)(*action, batch, prefetch);
+      (stage_.*pass)(*action, pairs, prefetch);
     }
-    send(*action, batch);
+    send(*action, pairs);
   }
   for (Ring& ring : outgoing_) {
     for (Pending& message : ring.messages) message.wait();
@@ -98,41 +99,53 @@ void PipelineRunner::announce(Actions& actions, Index samples) {
   }
 }
 
-bool PipelineRunner::receives(const Action& action, const MicroBatch& batch) const {
-  return batch.size() > 0 && action.chunk != (action.pass == Pass::forward ? 0 : last_chunk_);
+bool PipelineRunner::receives(const Action& action, Pairs pairs) const {
+  return pairs[0].size() > 0 && action.chunk != (action.pass == Pass::forward ? 0 : last_chunk_);
 }
 
-bool PipelineRunner::sends(const Action& action, const MicroBatch& batch) const {
-  return batch.size() > 0 && action.chunk != (action.pass == Pass::forward ? last_chunk_ : 0);
+bool PipelineRunner::sends(const Action& action, Pairs pairs) const {
+  return pairs[0].size() > 0 && action.chunk != (action.pass == Pass::forward ? last_chunk_ : 0);
 }
 
-void PipelineRunner::expect(const Action& action, const MicroBatch& batch) {
-  if (!receives(action, batch)) return;
+Tensor PipelineRunner::rows_of(Tensor buffer, const Action& action, Pairs pairs) const {
+  Index rows = 0;
+  for (const MicroBatch& pair : pairs) rows += stage_.input(action, pair).rows;
+  return buffer.first_rows(rows);
+}
+
+void PipelineRunner::expect(const Action& action, Pairs pairs) {
+  if (!receives(action, pairs)) return;
   Ring& ring = incoming_[side_of(action)];
   const std::size_t turn = ring.started++ % ring.buffers.size();
   const Link link = grid_.incoming(direction_of(action));
-  const Message message{link.peer, ring.buffers[turn].first_rows(stage_.input(action, batch).rows)};
+  const Message message{link.peer, rows_of(ring.buffers[turn], action, pairs)};
   ring.messages[turn] = link.group->exchange({}, {&message, 1});
 }
 
-void PipelineRunner::receive(const Action& action, const MicroBatch& batch) {
-  if (!receives(action, batch)) return;
+void PipelineRunner::receive(const Action& action, Pairs pairs) {
+  if (!receives(action, pairs)) return;
   Ring& ring = incoming_[side_of(action)];
   const std::size_t turn = ring.taken++ % ring.buffers.size();
-  const Tensor input = stage_.input(action, batch);
   ring.messages[turn].wait();
-  backend_.copy(input, ring.buffers[turn].first_rows(input.rows));
+  for (Range rows; const MicroBatch& pair : pairs) {
+    const Tensor input = stage_.input(action, pair);
+    rows = {rows.end, rows.end + input.rows};
+    backend_.copy(input, ring.buffers[turn].row_range(rows));
+  }
 }
 
-void PipelineRunner::send(const Action& action, const MicroBatch& batch) {
-  if (!sends(action, batch)) return;
+void PipelineRunner::send(const Action& action, Pairs pairs) {
+  if (!sends(action, pairs)) return;
   Ring& ring = outgoing_[side_of(action)];
   const std::size_t turn = ring.started++ % ring.buffers.size();
-  const Tensor output = stage_.output(action, batch);
   const Link link = grid_.outgoing(direction_of(action));
-  const Message message{link.peer, ring.buffers[turn].first_rows(output.rows)};
+  const Message message{link.peer, rows_of(ring.buffers[turn], action, pairs)};
   ring.messages[turn].wait();
-  backend_.copy(message.tensor, output);
+  for (Range rows; const MicroBatch& pair : pairs) {
+    const Tensor output = stage_.output(action, pair);
+    rows = {rows.end, rows.end + output.rows};
+    backend_.copy(message.tensor.row_range(rows), output);
+  }
   ring.messages[turn] = link.group->exchange({&message, 1}, {});
 }
 

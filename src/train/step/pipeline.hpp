@@ -24,10 +24,10 @@ class PipelineRunner {
                  Stage& stage, const Grid& grid, Backend& backend);
 
   /// Both passes of every micro-batch.
-  void train(const Inputs& inputs) { run(training_, inputs, &Stage::run); }
+  void train(const Inputs& inputs) { run(training_, inputs, &Stage::run_pairs); }
 
   /// Forward passes and losses.
-  void score(const Inputs& inputs) { run(scoring_, inputs, &Stage::evaluate); }
+  void score(const Inputs& inputs) { run(scoring_, inputs, &Stage::evaluate_pairs); }
 
  private:
   /// Buffers that are used in turn, each with the message last started in it.
@@ -45,15 +45,19 @@ class PipelineRunner {
     std::vector<Index> sizes_run;  ///< The batch sizes that the list has run with.
   };
 
-  using StagePass = decltype(&Stage::run);
+  using StagePass = decltype(&Stage::run_pairs);
+  using Pairs = std::span<const MicroBatch>;
 
   void run(Actions& actions, const Inputs& inputs, StagePass pass);
   void announce(Actions& actions, Index samples);
-  void expect(const Action& action, const MicroBatch& batch);
-  void receive(const Action& action, const MicroBatch& batch);
-  void send(const Action& action, const MicroBatch& batch);
-  bool receives(const Action& action, const MicroBatch& batch) const;
-  bool sends(const Action& action, const MicroBatch& batch) const;
+  void expect(const Action& action, Pairs pairs);
+  void receive(const Action& action, Pairs pairs);
+  void send(const Action& action, Pairs pairs);
+  bool receives(const Action& action, Pairs pairs) const;
+  bool sends(const Action& action, Pairs pairs) const;
+
+  /// The part of a buffer that holds these pairs' rows, one after another.
+  Tensor rows_of(Tensor buffer, const Action& action, Pairs pairs) const;
 
   int last_chunk_;
   Actions training_;

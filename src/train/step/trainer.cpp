@@ -39,7 +39,7 @@ ModelBuffers allocate_model(Arena& arena, const RunPlan& plan, GridPoint point,
 RankBuffers allocate_rank(Arena& arena, const RunPlan& plan, GridPoint point,
                           const Schedule& schedule, Work work) {
   return {carve_optimizer(arena, optimizer_setup(plan, point, work)),
-          allocate_model(arena, plan, point, schedule, work), allocate_inputs(arena, plan),
+          allocate_model(arena, plan, point, schedule, work), allocate_inputs(arena, plan, point),
           allocate_p2p(arena, plan.model_setup(point), schedule)};
 }
 
@@ -75,7 +75,7 @@ struct Trainer::Parts {
       : optimizer(optimizer_setup(plan, grid.point(), work), std::move(buffers.optimizer),
                   plan.config().optimizer, plan.batch().rounds(), backend, grid),
         stage(plan.model_setup(grid.point()), std::move(buffers.model), backend, grid.tp(),
-              optimizer.weights(), optimizer.gradients()),
+              grid.cp(), optimizer.weights(), optimizer.gradients()),
         inputs(plan, grid.point(), buffers.inputs, backend),
         pipeline(plan.layout(), schedule, buffers.p2p, stage, grid, backend) {}
 
@@ -92,9 +92,10 @@ Trainer::Trainer(const RunPlan& plan, const Grid& grid, Backend& backend, Work w
     : plan_(plan),
       grid_(grid),
       backend_(backend),
-      losses_(sums_per_micro_batch(plan) * plan.batch().micro_batches()),
+      losses_(sums_per_pass(plan) * plan.batch().micro_batches() * pair_count(plan.config())),
       work_(work) {
   const GridPoint point = grid.point();
+  ensure(grid.cp().size() == plan.cp(), "the grid has the plan's CP groups");
   grid.world().agree([&] {
     arena_ = Arena(count_buffers(plan, point, work),
                    [&](Index bytes) { return backend.allocate(bytes); });
@@ -193,7 +194,7 @@ Score Trainer::evaluate(Index samples, const SampleReader& read) {
   return score;
 }
 
-/// One rank of each replica reports its labels and losses.
+/// One of the ranks that have the same tokens reports their labels and losses.
 bool Trainer::reports() const {
   return grid_.point().tp == 0 && grid_.point().pp == grid_.shape().pp - 1;
 }
@@ -210,7 +211,7 @@ void Trainer::add_losses(Score& score, Work work) {
   if (reports()) parts_->inputs.report(losses_);
   // One rank has each loss, so this rounds nothing.
   grid_.world().all_reduce(losses_, Reduce::sum);
-  const Index sums = sums_per_micro_batch(plan_);
+  const Index sums = sums_per_pass(plan_);
   for (Index at = 0; at < std::ssize(losses_); at += sums) {
     const double whole = losses_[at];
     const double plain = losses_[at + sums - 1];
@@ -222,7 +223,8 @@ void Trainer::add_losses(Score& score, Work work) {
 StepTimes Trainer::take_waits() {
   return {.tp = grid_.tp().take_wait_seconds(),
           .dp = grid_.dp().take_wait_seconds(),
-          .pipeline = grid_.take_pipeline_wait_seconds()};
+          .pipeline = grid_.take_pipeline_wait_seconds(),
+          .cp = grid_.cp().take_wait_seconds()};
 }
 
 }  // namespace anygrid

@@ -158,6 +158,21 @@ BOOST_AUTO_TEST_CASE(without_documents) {
   expect_forms(in_pieces_of_kv_heads, "causal", "causal");
 }
 
+// The last part of 65,536 tokens at cp = 4, without and with a window.
+BOOST_AUTO_TEST_CASE(a_part_against_earlier_keys) {
+  StepShape shape = sizes(1, 8192, 8, 2, 128);
+  shape.keys = 65536;
+  expect_forms(shape, "causal", "causal");
+  shape.document_masking = true;
+  expect_forms(shape, "document bias", "document bias");
+  shape.window = 4096;
+  shape.keys = 8192 + 4096;
+  shape.deterministic = false;
+  BOOST_TEST(form_on(kGpus[1], shape) == "ragged");
+  shape.document_masking = false;
+  BOOST_TEST(form_on(kGpus[1], shape) == "causal");
+}
+
 BOOST_AUTO_TEST_CASE(uneven_sizes_without_groups) {
   expect_forms(sizes(50, 1000, 9, 9, 72), "causal", "causal");
 }

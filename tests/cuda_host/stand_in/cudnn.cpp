@@ -84,9 +84,12 @@ void require_dense_rules(const std::vector<Tensor>& tensors, const Masking& mask
               stats.stride[0] == stats.dim[1] * stats.dim[2],
           "the statistics are packed");
   require(!tensors[kQ]->offsets, "ragged offsets need a padding mask");
-  require(!masking.bias ||
-              masking.bias->dim == std::vector<Index>{stats.dim[0], 1, stats.dim[2], stats.dim[2]},
-          "a bias has a value for each pair of tokens");
+  const Index keys = tensors[kK]->dim[2];
+  require(
+      !masking.bias || masking.bias->dim == std::vector<Index>{stats.dim[0], 1, stats.dim[2], keys},
+      "a bias has a value for each query and key");
+  require(!masking.is_bottom_right || (!masking.bias && stats.dim[2] <= keys),
+          "a diagonal at the bottom right has no bias, and no more queries than keys");
 }
 
 void require_memory(const Tensor& tensor, const void* address) {
@@ -153,10 +156,11 @@ error_t Graph::get_workspace_size(std::int64_t& bytes) const {
   if (tensors_.size() <= kDout) {
     bytes = 0;
   } else if (options_.has_padding) {
-    bytes = options_.total_queries * dim[1] * (12 * dim[3] + 4);
+    bytes = dim[1] * (options_.total_queries * (4 * dim[3] + 4) + options_.total_keys * 8 * dim[3]);
   } else {
-    const Index of_dq = options_.is_deterministic ? 2 * dim[2] : 4 * dim[3];
-    bytes = dim[0] * dim[1] * dim[2] * (of_dq + 4 * dim[3] + 4);
+    const Index keys = tensors_[kK]->dim[2];
+    const Index of_dq = options_.is_deterministic ? 2 * keys : 4 * dim[3];
+    bytes = dim[0] * dim[1] * (dim[2] * (of_dq + 4) + keys * 4 * dim[3]);
   }
   return {};
 }

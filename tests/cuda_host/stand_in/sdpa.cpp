@@ -25,17 +25,19 @@ class Entry {
         number_(number),
         length_(options_.has_padding ? at<std::int32_t>(options_.query_lengths)[number]
                                      : call.tensors[kQ]->dim[2]),
+        keys_(options_.has_padding ? at<std::int32_t>(options_.key_lengths)[number]
+                                   : call.tensors[kK]->dim[2]),
         width_(call.tensors[kQ]->dim[3]),
         group_(call.tensors[kQ]->dim[1] / call.tensors[kK]->dim[1]),
         left_bound_(has_fault("cudnn-drops-tiles") && options_.left_bound == 0
                         ? 128
                         : options_.left_bound) {
     require(length_ >= 0 && length_ <= call.tensors[kQ]->dim[2], "a length fits its dimension");
-    require(!options_.has_padding || at<std::int32_t>(options_.key_lengths)[number] == length_,
-            "queries and keys have one length");
+    require(keys_ >= length_ && keys_ <= call.tensors[kK]->dim[2], "so does that of the keys");
   }
 
   Index length() const { return length_; }
+  Index keys() const { return keys_; }
 
   void forward(Index kv_head) const {
     const Head k = read(kK, kv_head);
@@ -44,7 +46,7 @@ class Entry {
       const Head q = read(kQ, head);
       Head out(q.size());
       Head stats(length_);
-      std::vector<double> weights(length_);
+      std::vector<double> weights(keys_);
       for (Index query = 0; query < length_; ++query) {
         double sum = 0;
         for (Index key = first_key(query); key < end_key(query); ++key) {
@@ -95,26 +97,31 @@ class Entry {
     return static_cast<T*>(call_.addresses.at(tensor->uid));
   }
 
+  Index rows_of(SdpaRole role) const {
+    return role == kK || role == kV || role == kDk || role == kDv ? keys_ : length_;
+  }
+
   /// Calls action(element of the head, its place in the tensor).
   template <typename T, typename Action>
-  void for_each_element(const Tensor& tensor, Index head, const Action& action) const {
+  void for_each_element(SdpaRole role, Index head, const Action& action) const {
+    const Tensor& tensor = call_.tensors[role];
     const Index start =
         tensor->offsets ? at<std::int64_t>(tensor->offsets)[number_] : number_ * tensor->stride[0];
     T* const first = at<T>(tensor) + start + head * tensor->stride[1];
     const Index width = tensor->dim[3];
-    require_device(first, ((length_ - 1) * tensor->stride[2] + width) * sizeof(T),
+    require_device(first, ((rows_of(role) - 1) * tensor->stride[2] + width) * sizeof(T),
                    width > 1 ? 16 : sizeof(T));
-    for (Index i = 0; i < length_ * width; ++i)
+    for (Index i = 0; i < rows_of(role) * width; ++i)
       action(i, first[i / width * tensor->stride[2] + i % width]);
   }
 
   Head read(SdpaRole role, Index head) const {
     const Tensor& tensor = call_.tensors[role];
-    Head values(length_ * tensor->dim[3]);
+    Head values(rows_of(role) * tensor->dim[3]);
     if (tensor->type == DataType_t::FLOAT) {
-      for_each_element<float>(tensor, head, [&](Index i, float value) { values[i] = value; });
+      for_each_element<float>(role, head, [&](Index i, float value) { values[i] = value; });
     } else {
-      for_each_element<std::uint16_t>(tensor, head, [&](Index i, std::uint16_t bits) {
+      for_each_element<std::uint16_t>(role, head, [&](Index i, std::uint16_t bits) {
         values[i] = anygrid::from_bfloat16(bits);
       });
     }
@@ -124,20 +131,26 @@ class Entry {
   void write(SdpaRole role, Index head, const Head& values) const {
     const Tensor& tensor = call_.tensors[role];
     if (tensor->type == DataType_t::FLOAT) {
-      for_each_element<float>(tensor, head, [&](Index i, float& value) { value = values[i]; });
+      for_each_element<float>(role, head, [&](Index i, float& value) { value = values[i]; });
     } else {
-      for_each_element<std::uint16_t>(tensor, head, [&](Index i, std::uint16_t& bits) {
+      for_each_element<std::uint16_t>(role, head, [&](Index i, std::uint16_t& bits) {
         bits = anygrid::to_bfloat16(values[i]);
       });
     }
   }
 
-  /// The left bound masks a key unless key + bound > query.
-  Index first_key(Index query) const {
-    return left_bound_ > 0 ? std::max<Index>(0, query - left_bound_ + 1) : 0;
+  Index diagonal(Index query) const {
+    return options_.is_bottom_right ? query + keys_ - length_ : query;
   }
 
-  Index end_key(Index query) const { return options_.is_causal ? query + 1 : length_; }
+  /// The left bound masks a key unless key + bound > the diagonal's.
+  Index first_key(Index query) const {
+    return left_bound_ > 0 ? std::max<Index>(0, diagonal(query) - left_bound_ + 1) : 0;
+  }
+
+  Index end_key(Index query) const {
+    return options_.is_causal || options_.is_bottom_right ? diagonal(query) + 1 : keys_;
+  }
 
   float score(const Head& q, Index query, const Head& k, Index key) const {
     const float scaled = options_.scale * dot(q, query, k, key);
@@ -167,6 +180,7 @@ class Entry {
   const cudnn_frontend::graph::SDPA_backward_attributes& options_;
   Index number_;
   Index length_;
+  Index keys_;
   Index width_;
   Index group_;
   Index left_bound_;
@@ -179,10 +193,12 @@ class Entry {
 
 void run_sdpa(const SdpaCall& call) {
   const bool is_backward = call.tensors.size() > kDout;
-  Index tokens = 0;
+  Index queries = 0;
+  Index keys = 0;
   for (Index number = 0; number < call.tensors[kQ]->dim[0]; ++number) {
     const Entry entry(call, number);
-    tokens += entry.length();
+    queries += entry.length();
+    keys += entry.keys();
     for (Index kv_head = 0; entry.length() > 0 && kv_head < call.tensors[kK]->dim[1]; ++kv_head) {
       if (is_backward) {
         entry.backward(kv_head);
@@ -192,7 +208,7 @@ void run_sdpa(const SdpaCall& call) {
     }
   }
   require(!is_backward || !call.options.has_padding ||
-              tokens <= std::min(call.options.total_queries, call.options.total_keys),
+              (queries <= call.options.total_queries && keys <= call.options.total_keys),
           "ragged documents have no more tokens than was declared");
 }
 

@@ -16,20 +16,27 @@ Tensor head_of(const Tensor& all, const Attention& shape, Index sequence, Index 
       .col_range(Range{head, head + 1}.scaled(shape.head_dim));
 }
 
-Index key_head(const Attention& shape, Index kv_head) {
-  return shape.heads + kv_head;
-}
-Index value_head(const Attention& shape, Index kv_head) {
-  return shape.heads + shape.kv_heads + kv_head;
-}
+/// One KV head of one sequence, or its gradient, in `qkv` unless it lies `apart`.
+class KeyValueHead {
+ public:
+  KeyValueHead(const Tensor& qkv, const Tensor& apart, const Attention& shape, Index sequence,
+               Index kv_head)
+      : first_(shape.first_key) {
+    const Index d = shape.head_dim;
+    const Tensor all = apart.empty() ? qkv.col_range({shape.heads * d, qkv.cols}) : apart;
+    const Tensor both = all.row_range(Partition{all.rows, qkv.rows / shape.length}[sequence]);
+    keys_ = both.col_range(Range{0, d}.shifted(kv_head * d));
+    values_ = both.col_range(Range{0, d}.shifted((shape.kv_heads + kv_head) * d));
+  }
 
-/// A sequence's keys and values, [keys, 2 kv_heads d], wherever they lie.
-Tensor keys_values_of(const Attention& shape, Index sequence) {
-  const Tensor all = shape.keys_values.empty()
-                         ? shape.qkv.col_range({shape.heads * shape.head_dim, shape.qkv.cols})
-                         : shape.keys_values;
-  return all.row_range(Partition{all.rows, shape.qkv.rows / shape.length}[sequence]);
-}
+  Tensor keys(Range positions) const { return keys_.row_range(positions.shifted(-first_)); }
+  Tensor values(Range positions) const { return values_.row_range(positions.shifted(-first_)); }
+
+ private:
+  Index first_;
+  Tensor keys_;
+  Tensor values_;
+};
 
 /// Up to kTileQueries queries of one head, and their work against the keys that they see.
 class QueryTile {
@@ -101,6 +108,8 @@ class QueryTile {
       logs[i] = log_sums()[i];
     }
 
+    const KeyValueHead gradient(dqkv, attention_.keys_values_gradient, attention_, sequence_,
+                                kv_head_);
     for_key_tiles(wanted, [&](Range keys) {
       for (Index lane = 0; lane < queries_.size(); lane += kPanel) {
         const Range seen = score(keys, lane);
@@ -108,8 +117,8 @@ class QueryTile {
         if (for_queries && !seen.empty()) add_weighted(k_, dscores_, seen, lane);
       }
       if (for_keys.empty()) return;
-      add_to_keys(dqkv, key_head(attention_, kv_head_), keys, dscores_, q_);
-      add_to_keys(dqkv, value_head(attention_, kv_head_), keys, scores_, dout_);
+      add_to_keys(gradient.keys(keys), keys, dscores_, q_);
+      add_to_keys(gradient.values(keys), keys, scores_, dout_);
     });
 
     if (!for_queries) return;
@@ -171,14 +180,12 @@ class QueryTile {
   /// Loads each tile of keys and values in turn. Tiles start at multiples of their size.
   template <typename Body>
   void for_key_tiles(Range wanted, const Body& body) const {
-    const Tensor both = keys_values_of(attention_, sequence_);
-    const Tensor k = both.col_range(Range{kv_head_, kv_head_ + 1}.scaled(dim_));
-    const Tensor v =
-        both.col_range(Range{0, dim_}.shifted((attention_.kv_heads + kv_head_) * dim_));
+    const KeyValueHead head(attention_.qkv, attention_.keys_values, attention_, sequence_,
+                            kv_head_);
     for (Index tile = wanted.begin / kTileKeys; tile * kTileKeys < wanted.end; ++tile) {
       const Range keys = intersect(Range{tile, tile + 1}.scaled(kTileKeys), wanted);
-      gather(k_, k.row_range(keys), 1);
-      gather(v_, v.row_range(keys), 1);
+      gather(k_, head.keys(keys), 1);
+      gather(v_, head.values(keys), 1);
       body(keys);
     }
   }
@@ -271,15 +278,13 @@ class QueryTile {
     }
   }
 
-  /// The gradient [keys, dim] of one head += weights [keys, queries] rows [queries, dim]
-  void add_to_keys(const Tensor& dqkv, Index head, Range keys, const float* weights,
-                   const float* rows) const {
-    const Tensor out = head_of(dqkv, attention_, sequence_, head);
+  /// out [keys, dim] += weights [keys, queries] rows [queries, dim]
+  void add_to_keys(const Tensor& out, Range keys, const float* weights, const float* rows) const {
     for (Index key = keys.begin; key < keys.end;) {
       const Index height = next_tile_rows(keys.end - key);
-      const Index skipped = std::max<Index>(0, key - queries_.begin);  // queries before the key
+      const Index skipped = std::max<Index>(0, key - last_keys_[0]);  // queries before the key
       const Scalars left{weights + (key - keys.begin) * kTileQueries + skipped, kTileQueries, 1};
-      multiply_tile(height, {out.row<float>(key),
+      multiply_tile(height, {out.row<float>(key - keys.begin),
                              out.stride,
                              left,
                              {rows + skipped * stride_, stride_},
@@ -343,19 +348,23 @@ void attention_backward(const Team& team, Tensor dqkv, Tensor dout, const Attent
   const Index groups = attention.qkv.rows / attention.length * attention.kv_heads;
   const Index threads = useful_threads(team, work_of(attention));
   const bool one_pass = 5 * round_up(groups, threads) <= 7 * groups;
-  const Index span = one_pass ? attention.length : kTileKeys;
-  const Index spans = ceil_div(attention.length, span);
+  const Range all_keys{attention.first_key, attention.query_offset + attention.length};
+  const Index span = one_pass ? all_keys.end : kTileKeys;
+  const Index first_span = all_keys.begin / span;
+  const Index spans = ceil_div(all_keys.end, span) - first_span;
   const Index group_size = attention.heads / attention.kv_heads;
 
   for_tasks(team, groups * spans, work_of(attention), [&](Index task, float* space) {
     const Index sequence = task / spans / attention.kv_heads;
     const Index kv_head = task / spans % attention.kv_heads;
     const Range keys =
-        intersect(Range{0, span}.shifted(task % spans * span), {0, attention.length});
-    for (const Index head : {key_head(attention, kv_head), value_head(attention, kv_head)})
-      zero(Team{.own = team.own}, head_of(dqkv, attention, sequence, head).row_range(keys));
+        intersect(Range{0, 1}.shifted(first_span + task % spans).scaled(span), all_keys);
+    const KeyValueHead gradient(dqkv, attention.keys_values_gradient, attention, sequence, kv_head);
+    zero(Team{.own = team.own}, gradient.keys(keys));
+    zero(Team{.own = team.own}, gradient.values(keys));
+    const Index first_query = std::max<Index>(0, keys.begin - attention.query_offset);
     for (Index head = kv_head * group_size; head < (kv_head + 1) * group_size; ++head)
-      for (Index tile = keys.begin / kTileQueries; tile * kTileQueries < attention.length; ++tile)
+      for (Index tile = first_query / kTileQueries; tile * kTileQueries < attention.length; ++tile)
         QueryTile(attention, sequence, head, tile, space).backward(dqkv, dout, one_pass, keys);
   });
   if (one_pass) return;

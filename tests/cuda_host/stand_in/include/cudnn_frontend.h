@@ -1,7 +1,7 @@
 #pragma once
 
 // The part of cuDNN and its front end that anygrid uses, for tests on the host: a graph holds one
-// causal attention, forward or backward, which may have a bias or ragged tensors.
+// attention, forward or backward, which may have a bias or ragged tensors.
 
 #include <array>
 #include <cstdint>
@@ -72,6 +72,7 @@ struct Tensor_attributes {
 struct Masking {
   Masking& set_attn_scale(float value) { return with(this, scale, value); }
   Masking& set_causal_mask(bool value) { return with(this, is_causal, value); }
+  Masking& set_causal_mask_bottom_right(bool value) { return with(this, is_bottom_right, value); }
   Masking& set_diagonal_band_left_bound(int value) { return with(this, left_bound, value); }
   Masking& set_bias(const Tensor& value) { return with(this, bias, value); }
   Masking& set_padding_mask(bool value) { return with(this, has_padding, value); }
@@ -79,7 +80,8 @@ struct Masking {
   Masking& set_seq_len_kv(const Tensor& value) { return with(this, key_lengths, value); }
 
   float scale = 1;
-  bool is_causal = false;
+  bool is_causal = false;        ///< The diagonal begins at the first key.
+  bool is_bottom_right = false;  ///< It ends at the last.
   int left_bound = 0;
   Tensor bias;
   bool has_padding = false;

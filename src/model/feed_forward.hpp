@@ -7,17 +7,17 @@
 
 namespace anygrid {
 
-/// The attention or the feed-forward network of one layer, without its norm and residual.
+/// The feed-forward block of one layer, without its norm and residual.
 ///
 /// Blocks are tensor-parallel as in Megatron-LM (Shoeybi et al. 2019, arXiv:1909.08053): each slice
 /// has some columns of a first linear layer and the matching rows of a second, so a pass needs one
 /// sum over slices. x, y, dx and dy are [T, hidden], and the passes are collective over TP.
-class Block {
+class FeedForward {
  public:
-  virtual ~Block() = default;
+  virtual ~FeedForward() = default;
 
-  /// Of the forward and the backward pass together, in sequences of `length`.
-  virtual double flops_per_token(Index length) const = 0;
+  /// Of the forward and the backward pass together.
+  virtual double flops_per_token() const = 0;
 
   /// Raises the sizes of `shape` to those of this block in `slice`.
   virtual void widen(StepShape& shape, const ModelSetup& setup, Index slice) const = 0;
@@ -31,18 +31,15 @@ class Block {
   virtual void forward(Tensor y, Tensor x, const LayerActivations& saved,
                        const UnitPass& pass) const = 0;
 
-  /// Restores, to the same bits, the buffers that later layers have overwritten. A block whose
-  /// output its layer needs again is run forward instead.
-  virtual void recompute(Tensor /*x*/, const LayerActivations& /*saved*/,
-                         const UnitPass& /*pass*/) const {}
+  /// Restores, to the same bits, the buffers that later layers have overwritten.
+  virtual void recompute(Tensor x, const LayerActivations& saved, const UnitPass& pass) const = 0;
 
   /// Writes this rank's rows of dx, and the gradients of the block's parameters.
   virtual void backward(Tensor dx, Tensor dy, Tensor x, const LayerActivations& saved,
                         const UnitPass& pass) const = 0;
 };
 
-// `model` must outlive a block.
-std::unique_ptr<Block> make_self_attention(const ModelConfig& model, Index layer);
-std::unique_ptr<Block> make_mlp(const ModelConfig& model);
+/// `model` must outlive the block.
+std::unique_ptr<FeedForward> make_mlp(const ModelConfig& model);
 
 }  // namespace anygrid
