@@ -90,17 +90,23 @@ void print_budget(const RunBudget& budget, const AssumedSpeeds& speeds, Console&
 }
 
 OrderedJson dataset_json(const DatasetSurvey& dataset) {
-  return {{"stage", dataset.stage},         {"name", dataset.name},
-          {"weight", dataset.weight},       {"samples", dataset.samples},
-          {"estimated", dataset.estimated}, {"epochs", dataset.epochs}};
+  return {{"stage", dataset.stage},
+          {"name", dataset.name},
+          {"weight", dataset.weight},
+          {"samples", dataset.samples},
+          {"estimated", dataset.estimated},
+          {"epochs", dataset.epochs},
+          {"steps_per_epoch", dataset.steps_per_epoch}};
 }
 
 std::string dataset_text(const DatasetSurvey& dataset) {
   if (dataset.samples == 0) return dataset.name;
-  return fmt::format("{}: {}{}, {:.3g} epochs, {:.3g}% of {}", dataset.name,
-                     dataset.estimated ? "about " : "", plural(dataset.samples, "sample"),
-                     dataset.epochs, 100 * dataset.weight,
-                     dataset.stage.empty() ? "the run" : "stage \"" + dataset.stage + "\"");
+  return fmt::format(
+      "{}: {}{}, {:.3g} epochs of {} steps, {:.3g}% of {}", dataset.name,
+      dataset.estimated ? "about " : "", plural(dataset.samples, "sample"), dataset.epochs,
+      dataset.steps_per_epoch < 100 ? fmt::format("{:.3g}", dataset.steps_per_epoch)
+                                    : format_count(rounded(dataset.steps_per_epoch)),
+      100 * dataset.weight, dataset.stage.empty() ? "the run" : "stage \"" + dataset.stage + "\"");
 }
 
 void print_grids(const std::vector<GridOption>& grids, Console& console) {
@@ -151,8 +157,10 @@ void print_plan_text(PlanReport& report, Console& console) {
     say_item(console, "checkpoint", format_bytes(checkpoint_file_bytes(report.plan->layout())));
     print_budget(report.budget, assumed_speeds(*report.plan), console);
   }
-  for (const DatasetSurvey& dataset : report.datasets)
+  for (const DatasetSurvey& dataset : report.datasets) {
     say_item(console, "data", dataset_text(dataset));
+    say_item(console, "examples", dataset.examples);
+  }
   say_item(console, "start", report.start);
   console.report(report.findings);
   if (report.exact_cost) print_exact_cost(*report.exact_cost, console);

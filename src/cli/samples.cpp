@@ -5,6 +5,7 @@
 #include "anygrid/core/text.hpp"
 #include "anygrid/train/run_plan.hpp"
 #include "data/files/share.hpp"
+#include "data/tokenizer/detokenizer.hpp"
 #include "job_config.hpp"
 #include "train/logs/rows.hpp"
 #include "train/trained_model.hpp"
@@ -74,6 +75,47 @@ std::optional<Tokenizer> find_tokenizer(const Start& start, Console& console) {
   }
 }
 
+/// Its tokens without any padding.
+std::span<const std::int32_t> real_tokens(const SampleOrigin& sample) {
+  const std::span all(sample.tokens);
+  return sample.examples.empty() ? all : all.first(sample.examples.back().end);
+}
+
+/// Some tokens as text, or else as ids, with each run of labels between [[ and ]].
+std::string with_labels_marked(const SampleOrigin& sample, Range tokens,
+                               const std::optional<Tokenizer>& tokenizer) {
+  const auto is_label = [&](Index at) {
+    return tokens.contains(at) && sample.labels[at] != kMaskedLabel;
+  };
+  std::optional<Detokenizer> detokenizer;
+  if (tokenizer) detokenizer.emplace(*tokenizer, /*skip_special=*/false, /*starts_text=*/true);
+  std::string text;
+  for (Index at = tokens.begin; at < tokens.end; ++at) {
+    if (!tokenizer && at > tokens.begin) text += ' ';
+    if (is_label(at) && !is_label(at - 1)) text += "[[";
+    if (detokenizer) {
+      detokenizer->add(sample.tokens[at], text);
+      if (is_label(at) != is_label(at + 1) || at + 1 == tokens.end) detokenizer->finish(text);
+    } else {
+      text += std::to_string(sample.tokens[at]);
+    }
+    if (is_label(at) && !is_label(at + 1)) text += "]]";
+  }
+  return text;
+}
+
+void say_contents(const SampleOrigin& sample, const std::optional<Tokenizer>& tokenizer,
+                  Console& console) {
+  const Index all = std::ssize(sample.tokens);
+  if (sample.labels.empty())
+    return console.say("  " +
+                       (tokenizer ? tokenizer->decode(sample.tokens) : json_line(sample.tokens)));
+  for (const Range example : sample.examples.empty() ? std::vector{Range{0, all}} : sample.examples)
+    console.say("  " + with_labels_marked(sample, example, tokenizer));
+  if (const Index padding = all - std::ssize(real_tokens(sample)); padding > 0)
+    console.say(fmt::format("  ({} of padding)", plural(padding, "token")));
+}
+
 std::string sample_json(const SampleOrigin& sample, const std::optional<Tokenizer>& tokenizer) {
   const auto in_file = [&](const OrderedJson& value) {
     return sample.file.empty() ? OrderedJson() : value;
@@ -82,7 +124,10 @@ std::string sample_json(const SampleOrigin& sample, const std::optional<Tokenize
                       {"file", in_file(sample.file)},
                       {"offset", in_file(sample.offset)},
                       {"tokens", sample.tokens}};
-  if (tokenizer) json["text"] = tokenizer->decode(sample.tokens);
+  if (tokenizer) json["text"] = tokenizer->decode(real_tokens(sample));
+  for (const std::int32_t label : sample.labels)
+    json["labels"].push_back(label == kMaskedLabel ? -100 : label);
+  for (const Range example : sample.examples) json["example_lengths"].push_back(example.size());
   return json_line(json);
 }
 
@@ -115,7 +160,7 @@ void show_samples(const SamplesArguments& arguments, const Communicator& alone, 
     console.say(fmt::format(
         "sample {} of {}: {}{}", number + 1, batch, sample.dataset,
         sample.file.empty() ? "" : fmt::format(", at token {} of {}", sample.offset, sample.file)));
-    console.say("  " + (tokenizer ? tokenizer->decode(sample.tokens) : json_line(sample.tokens)));
+    say_contents(sample, tokenizer, console);
   }
 }
 

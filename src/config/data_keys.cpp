@@ -73,6 +73,10 @@ Keys dataset_keys(DatasetDraft& draft) {
   const auto limit = [](const Node& node) {
     return node.is_null() ? kMostCount : to_count(node, 1);
   };
+  const auto rows = [](const Node& node) {  // The first release took `false` for none.
+    const bool is_off = is_one_of(lower_case(node.text), {"false", "no", "off"});
+    return is_off ? std::nullopt : std::optional(to_count(node, 1));
+  };
   const auto width = [](const Node& node) { return to_choice(node, {"2", "4"}) == 0 ? 2 : 4; };
   Keys keys = {
       {"hf_dataset_or_datasets", data_paths(dataset, DatasetConfig::Kind::text),
@@ -108,8 +112,14 @@ Keys dataset_keys(DatasetDraft& draft) {
        "Has no effect, but `false` is refused together with `_use_doc_masking`.", "`true`"},
       {"use_old_brrr_dataloader", unstored(flag(draft.old_loader)),
        "Data always wraps into a new epoch; `true` only prints a note.", "`false`"},
-      refused("sft_dataloader", "supervised fine-tuning is not supported"),
-      refused("debug_max_samples", "it belongs to fine-tuning, which is not supported"),
+      {"sft_dataloader", unstored(flag(dataset.has_examples)),
+       "The rows are examples for fine-tuning: prompts with completions, or ids with labels.",
+       "`false`"},
+      {"packing", unstored(flag(dataset.packing)),
+       "Whole examples share a sample without seeing each other; `false` gives each its own.",
+       "`true`"},
+      {"debug_max_samples", unstored(field(dataset.max_examples, rows)),
+       "Use only this many examples from the start of each path.", "all"},
   };
   add_ignored(keys, "",
               {"hf_dataset_config_name", "dataset_overwrite_cache",
@@ -163,6 +173,20 @@ void check_lists(Section& section, DatasetDraft& draft) {
   if (draft.read_paths.size() == dataset.paths.size()) dataset.paths = draft.read_paths;
 }
 
+void check_fine_tuning(Section& section, const DatasetConfig& dataset) {
+  if (section.failed("sft_dataloader")) return;
+  if (dataset.has_examples && dataset.kind == DatasetConfig::Kind::tokens) {
+    section.problem("sft_dataloader",
+                    "examples are rows of hf_dataset_or_datasets; token files take their labels "
+                    "from .ds.loss files, without this key");
+  }
+  if (dataset.has_examples) return;
+  constexpr const char* kRemedy =
+      "it applies to fine-tuning; set sft_dataloader to true, or remove it";
+  if (section.has("packing")) section.problem("packing", kRemedy);
+  if (dataset.max_examples) section.problem("debug_max_samples", kRemedy);
+}
+
 /// Where nanotron's eras disagree with each other, or we with them.
 void state_assumptions(Section& section, const DatasetDraft& draft) {
   const DatasetConfig& dataset = draft.dataset;
@@ -196,6 +220,7 @@ DatasetConfig read_dataset(Source& source, const std::string& prefix, const Node
   const bool has_paths = section.has("dataset_folder") != section.has("hf_dataset_or_datasets");
   if (has_paths && !section.failed("dataset_folder") && !section.failed("hf_dataset_or")) {
     check_lists(section, draft);
+    check_fine_tuning(section, draft.dataset);
     state_assumptions(section, draft);
   }
   if (hints.tokenizer.empty()) hints.tokenizer = draft.dataset.tokenizer;

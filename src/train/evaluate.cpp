@@ -35,6 +35,8 @@ Evaluation evaluate(const JobRequest& request, const Communicator& world, Consol
   machine.choose_kernels(start.config, console);
   check_validation_data(start, world, findings);
   const ValidationData data(start.config, world, console, start.header.files);
+  for (const ExampleSummary& examples : data.examples())
+    std::ranges::copy(examples.warnings, std::back_inserter(findings.warnings));
   TrainedModel model(start.config, machine, Work::evaluation);
   model.load(start, machine, console);
   const auto [score, losses] = validate(model.trainer, data, start.config.tokens);

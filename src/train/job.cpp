@@ -61,16 +61,25 @@ struct RunFolder {
 };
 
 void introduce(const RunPlan& plan, const Machine& machine, const Start& start,
-               const Storage& storage, const StopWatcher& watcher, Console& console) {
+               const OpenData& data, const Storage& storage, const StopWatcher& watcher,
+               Console& console) {
   console.say(fmt::format("anygrid {}", kVersion));
   summarise(plan, forecast_memory(plan, machine.device.threads), console);
+  Findings findings;
+  const auto describe = [&](const char* role, const std::vector<ExampleSummary>& datasets) {
+    for (const auto& [description, warnings] : datasets) {
+      say_item(console, role, description);
+      findings.warnings.insert(findings.warnings.end(), warnings.begin(), warnings.end());
+    }
+  };
+  describe("examples", data.training.examples());
+  if (data.validation) describe("validation", data.validation->examples());
   say_item(console, "device", machine.device.explanation);
   say_item(console, "hardware", machine.backend().description());
   say_item(console, "start", start.description);
   say_item(console, "output", plan.config().checkpoints.path);
   say_item(console, "storage", storage.describe());
   say_item(console, "time limit", watcher.describe_time_limit());
-  Findings findings;
   plan.remark(findings);
   for (const std::string& warning : {machine.device.warning, watcher.warning()}) {
     if (!warning.empty()) findings.warnings.push_back(warning);
@@ -131,7 +140,7 @@ ExitStatus run_job(const JobRequest& request, const StopWatcher& watcher,
   const bool will_save = start.header.progress.step < last_step ||
                          (config.checkpoints.save_initial_state && !start.from_own_folder);
   if (will_save) folder.prove_saving(start, plan.layout(), world, console);
-  if (world.rank() == 0) introduce(plan, machine, start, folder.storage, watcher, console);
+  if (world.rank() == 0) introduce(plan, machine, start, *data, folder.storage, watcher, console);
   profiler.choose_steps({start.header.progress.step + 1, last_step + 1});
 
   CheckpointConfig saving = config.checkpoints;

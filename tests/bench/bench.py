@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 import os
+import random
 import shutil
 import sys
 import tempfile
@@ -128,6 +129,47 @@ def scaling(runner: Runner, count: int) -> Rounds:
     return take_turns(sides, count, {})
 
 
+def context(runner: Runner, count: int) -> Rounds:
+    """A rank's activations are what it holds beyond the same job on a sequence of 16 tokens."""
+    work = replace(MODELS["small"], length=16384, micro_batch=1, micro_batches=1, timed_steps=2)
+
+    def on(ranks: int, work: Work) -> Figures:
+        job = partial(runner.anygrid, ranks=ranks, flags=f"--cp={ranks}", cores=ranks)
+        fixed = job(replace(work, length=16))["rank MiB"]
+        figures = job(work)
+        return figures | {"activation MiB": figures["rank MiB"] - fixed}
+
+    sides = {"one core": 1, "--cp=2": 2}
+    return take_turns(
+        {side: with_rate(work, partial(on, ranks)) for side, ranks in sides.items()}, count, {}
+    )
+
+
+def packing(runner: Runner, count: int) -> Rounds:
+    """Examples of 20 to 500 tokens in samples of 4,096, from an empty cache to the first step."""
+    work = replace(MODELS["seed"], vocabulary=256, length=4096, micro_batch=1, timed_steps=0)
+
+    def of(rows: int) -> Figures:
+        path = runner.scratch / "examples.jsonl"
+        with path.open("w") as file:
+            for size in random.Random(0).choices(range(9, 490), k=rows):
+                print(json.dumps({"prompt": "a question", "completion": "a" * size}), file=file)
+        dataset = json.dumps({"hf_dataset_or_datasets": str(path), "sft_dataloader": True})
+        began = time.perf_counter()
+        with tempfile.TemporaryDirectory(dir=runner.scratch) as cache:
+            config = runner.write_config(work)
+            job = [str(runner.program), "train", str(config), "--device=cpu"]
+            output, peaks = runner.launch(
+                ["env", f"ANYGRID_CACHE={cache}", *job, f"--set=data.dataset={dataset}"], 1
+            )
+        seconds = time.perf_counter() - began
+        shutil.rmtree(runner.checkpoints)
+        padding = float(output.partition("% padding")[0].split()[-1])
+        return {"% filled": 100 - padding, "MiB": peaks[0], "run s": seconds}
+
+    return take_turns({f"{rows:,} rows": partial(of, rows) for rows in (10**5, 10**6)}, count, {})
+
+
 def growth(runner: Runner, count: int) -> Rounds:
     base = replace(MODELS["small"], micro_batch=1, timed_steps=8, data_tokens=10_000_000)
     works = {
@@ -153,7 +195,10 @@ def kernels(runner: Runner, count: int) -> Rounds:
 
 PARTS: dict[str, Callable[[Runner, int], Rounds]] = {
     **{model: partial(training, model) for model in MODELS},
-    **{part.__name__: part for part in (checkpoint, checkpoint_memory, scaling, growth, kernels)},
+    **{
+        part.__name__: part
+        for part in (checkpoint, checkpoint_memory, scaling, context, packing, growth, kernels)
+    },
 }
 
 

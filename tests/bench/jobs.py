@@ -63,6 +63,7 @@ MODELS = {
     "seed": Work(16, 64, 2, 4, 4, 50272, length=32, micro_batch=10, timed_steps=19),
     "small": Work(256, 768, 4, 8, 4, 8192, length=256, micro_batch=4, timed_steps=5),
     "135m": Work(576, 1536, 30, 9, 3, 49152, length=512, micro_batch=1, timed_steps=3),
+    "small-8k": Work(256, 768, 4, 8, 4, 8192, length=8192, micro_batch=1, timed_steps=2),
 }
 
 
@@ -74,8 +75,8 @@ class Runner:
         self.scratch = scratch
         self.checkpoints = scratch / "checkpoints"
 
-    def launch(self, command: list[str], ranks: int, cores: int = CORES) -> tuple[str, float]:
-        """Returns the output, and the sum of the ranks' peak resident memory in MiB."""
+    def launch(self, command: list[str], ranks: int, cores: int = CORES) -> tuple[str, list[float]]:
+        """Returns the output, and each rank's peak resident memory in MiB."""
         settings = {"OMP_NUM_THREADS": str(max(1, cores // ranks))}
         peaks = self.scratch / "peaks"
         peaks.write_text("")
@@ -90,7 +91,7 @@ class Runner:
         )
         if done.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
-        return done.stdout, sum(map(int, peaks.read_text().split())) / 1024
+        return done.stdout, [int(kib) / 1024 for kib in peaks.read_text().split()]
 
     def tokens(self, work: Work) -> Path:
         """A folder of random tokens in datatrove's format."""
@@ -105,10 +106,7 @@ class Runner:
             (folder / "0.ds.metadata").write_text(f"random|2\n{work.data_tokens}\n")
         return folder
 
-    def train(
-        self, work: Work, ranks: int, flags: str, cores: int = CORES
-    ) -> tuple[list[Figures], float]:
-        """Runs anygrid on from the checkpoints so far. Returns its metrics and peak memory."""
+    def write_config(self, work: Work) -> Path:
         config = {
             "checkpoints": {
                 "checkpoints_path": str(self.checkpoints),
@@ -127,6 +125,13 @@ class Runner:
         }
         path = self.scratch / "config.yaml"
         path.write_text(json.dumps(config))
+        return path
+
+    def train(
+        self, work: Work, ranks: int, flags: str, cores: int = CORES
+    ) -> tuple[list[Figures], list[float]]:
+        """Runs anygrid on from the checkpoints so far. Returns its metrics and the ranks' memory."""
+        path = self.write_config(work)
         _, memory = self.launch(
             [str(self.program), "train", str(path), "--device=cpu", *flags.split()], ranks, cores
         )
@@ -142,7 +147,8 @@ class Runner:
         seconds = statistics.median(times)
         return {
             "tokens/s": work.step_tokens / seconds,
-            "MiB": memory,
+            "MiB": sum(memory),
+            "rank MiB": max(memory),
             "step s": seconds,
             "fastest s": min(times),
             "run s": whole_run,
@@ -166,5 +172,5 @@ class Runner:
         shutil.rmtree(self.scratch / "pytorch")
         figures: Figures = json.loads(output.splitlines()[-1])
         if task == "train":
-            figures |= {"tokens/s": work.step_tokens / figures["step s"], "MiB": memory}
+            figures |= {"tokens/s": work.step_tokens / figures["step s"], "MiB": sum(memory)}
         return figures

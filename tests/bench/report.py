@@ -85,6 +85,16 @@ def ratios(part: str, rounds: Rounds) -> list[Ratio]:
     if part == "scaling":
         grids = [side for side in rounds if side != "one core"]
         return [speed(f"{grid} over twice one core", grid, "one core", 0.5) for grid in grids]
+    if part == "context":
+        return [
+            speed("--cp=2 over twice one core", "--cp=2", "one core", 0.5),
+            Ratio(
+                "a rank's share of the activations", over("--cp=2", "one core", "activation MiB")
+            ),
+        ]
+    if part == "packing":
+        few, many = rounds
+        return [Ratio("memory with 10 x the rows", over(many, few, "MiB"))]
     if part == "growth":
         return [
             speed(f"{side}: time for each operation", "base", side)

@@ -57,7 +57,9 @@ BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
       {"m.sliding_window_size=[1, 2]", {"sliding_window_size", "4 layers"}},
       {"m.rope_scaling={type: dynamic, factor: 2}", {"dynamic", "llama3"}},
       {"m.rope_scaling={rope_type: linear}", {"rope_scaling.factor is missing"}},
-      {"data.dataset.sft_dataloader=true", {"fine-tuning"}},
+      {"data.dataset.sft_dataloader=true", {"rows of hf_dataset_or_datasets"}},
+      {"data.dataset.packing=true", {"set sft_dataloader to true"}},
+      {"data.dataset.debug_max_samples=5", {"set sft_dataloader to true"}},
       {"data.dataset.dataset_weights=[1, 2]", {"2 items for 1 folder"}},
       {"data.dataset.dataset_weights=[0]", {"above 0"}},
       {"data.dataset.dataset_folder=''", {"dataset_folder", "empty"}},
@@ -72,7 +74,7 @@ BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
 }
 
 BOOST_AUTO_TEST_CASE(all_problems_are_listed_and_sizes_survive_the_unrelated_ones) {
-  const Parse two({"parallelism.context_parallel_size=0", "optimizer.adam_eps=0"});
+  const Parse two({"optimizer.clip_grad=0", "optimizer.adam_eps=0"});
   BOOST_TEST(two.problems.size() == 2U);
   BOOST_TEST(two.sizes_known);
   BOOST_TEST(!Parse({"m.hidden_size=0"}).sizes_known);

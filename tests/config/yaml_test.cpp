@@ -267,7 +267,11 @@ BOOST_AUTO_TEST_CASE(mutated_configs_are_refused_or_can_be_stored) {
 }
 
 BOOST_AUTO_TEST_CASE(every_example_is_sound) {
-  const ModelLookup lookup = [](const std::string&) { return Parse().sound().model; };
+  const ModelLookup lookup = [](const std::string&) {
+    ModelConfig model = Parse().sound().model;
+    model.tokenizer = "its own";
+    return model;
+  };
   int examples = 0;
   DIR* folder = opendir("input");
   BOOST_TEST_REQUIRE(folder != nullptr, "run the tests from the project's folder");

@@ -3,7 +3,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "setting.hpp"
-#include "support/job.hpp"
+#include "support/examples.hpp"
 
 namespace anygrid::test {
 namespace {
@@ -180,6 +180,14 @@ BOOST_AUTO_TEST_CASE(every_cp_gives_exact_modes_bits) {
   many.train({.cp = 3}, kHalfOnGpu);
   many.train({.tp = 2, .zero = 1, .cp = 2}, kOnGpu);
   BOOST_TEST(same_bits(many.checkpoint(4), one.checkpoint(4)));
+}
+
+BOOST_AUTO_TEST_CASE(fine_tuning_follows_the_cpu) {
+  const TuningJob on_cpu(short_run({}));
+  on_cpu.train();
+  const TuningJob on_gpu(short_run({kBfloat16}));
+  BOOST_TEST(contains(on_gpu.train({.pp = 2}, kOnGpu).out, "attention (document bias)"));
+  BOOST_TEST(distance(on_gpu.curve(), on_cpu.curve()) < kBfloat16Distance);
 }
 
 BOOST_AUTO_TEST_CASE(tp_overlap_follows_the_cpu) {

@@ -167,6 +167,29 @@ void attentions(Backend& backend) {
   attend(trial, 130, 66, 0, 45);
 }
 
+void attention_of_parts(Backend& backend) {
+  Trial trial(backend, "attention of a sequence's part, both ways");
+  for (const Index window : {0, 45}) {
+    const Range part{115, 220};
+    const Range keys = Zigzag::keys_for(part, window);
+    const Attention attention{.qkv = trial.random(part.size(), 56, 2),
+                              .out = trial.zeros(part.size(), 56),
+                              .log_sums = trial.zeros(part.size(), 2),
+                              .heads = 2,
+                              .kv_heads = 1,
+                              .head_dim = 28,
+                              .length = part.size(),
+                              .window = window,
+                              .keys_values = trial.random(keys.size(), 56),
+                              .query_offset = part.begin,
+                              .first_key = keys.begin,
+                              .keys_values_gradient = trial.zeros(keys.size(), 56)};
+    trial->attention(attention);
+    const Tensor dout = trial.random(part.size(), 56);
+    trial->attention_backward(trial.zeros(part.size(), 56), dout, attention);
+  }
+}
+
 void gates(Backend& backend) {
   Trial trial(backend, "swiglu and swiglu_backward");
   for (const Index width : kWidths) {
@@ -264,7 +287,7 @@ int main() {
   backend->prepare({.hidden = 410, .head_dim = 66});
   fmt::print(stderr, "{}\n", backend->description());
   fmt::print("arithmetic {}\n", kArithmeticVersion);
-  for (const auto run : {sums, products, embeddings, norms, rotations, attentions, gates, heads,
-                         reductions, updates, host_arithmetic})
+  for (const auto run : {sums, products, embeddings, norms, rotations, attentions,
+                         attention_of_parts, gates, heads, reductions, updates, host_arithmetic})
     run(*backend);
 }

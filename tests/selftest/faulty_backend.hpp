@@ -86,6 +86,9 @@ class FaultyBackend final : public Backend {
     spoil("attention_backward dq", dqkv.col_range({0, dout.cols}));
     spoil("attention_backward dk", dqkv.col_range({0, keys_end}));
     spoil("attention_backward dv", dqkv);
+    const Tensor apart = attention.keys_values_gradient;
+    spoil("attention_backward dk apart", apart.col_range({0, apart.cols / 2}));
+    spoil("attention_backward dv apart", apart);
   }
   void swiglu(Tensor out, Tensor gate_up) override {
     cpu_->swiglu(out, gate_up);

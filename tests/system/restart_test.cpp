@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(the_load_keys_act_on_the_source_and_not_on_a_requeue) {
 BOOST_AUTO_TEST_CASE(another_model_or_other_data_is_refused) {
   for (const auto& [edit, words] : std::map<std::string, Words>{
            {"m.intermediate_size=64", {"intermediate_size was 50, and is 64"}},
-           {"m.rope_theta=50000", {"rope_theta"}},
+           {"m.rms_norm_eps=0.01", {"rms_norm_eps"}},
            {"m.tie_word_embeddings=false", {"tie_word_embeddings"}},
            {"tokens.sequence_length=8", {"stage"}},
            {"data.seed=9", {"stage"}}}) {

@@ -17,6 +17,8 @@ struct DatasetSurvey {
   Index samples = 0;       ///< In one epoch; 0 for random tokens, which have no end.
   bool estimated = false;  ///< Text that has yet to be tokenized.
   double epochs = 0;       ///< Passes over it during the stage.
+  double steps_per_epoch = 0;
+  std::string examples = {};  ///< For fine-tuning: the shares of labels, padding and cut examples.
 };
 
 /// Sizes the datasets of every stage quickly, on one process, writing nothing. Lists every problem

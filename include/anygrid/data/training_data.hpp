@@ -31,6 +31,16 @@ struct SampleOrigin {
   std::string file;                  ///< In which it begins; empty for random tokens.
   Index offset = 0;                  ///< In tokens.
   std::vector<std::int32_t> tokens;  ///< sequence_length + 1 of them.
+
+  /// For examples, and under a loss mask: each of those tokens if it is a label, or kMaskedLabel.
+  std::vector<std::int32_t> labels = {};
+  std::vector<Range> examples = {};  ///< Among the tokens. Padding follows the last.
+};
+
+/// What has become of the rows of a dataset for fine-tuning.
+struct ExampleSummary {
+  std::string description;
+  std::vector<std::string> warnings;
 };
 
 /// The samples of every step. Their order is a function of the config, never of the grid: every
@@ -75,6 +85,8 @@ class TrainingData {
   /// The run's tokens after the current step, given its samples, whatever lengths those had.
   Index tokens_in(Index consumed_samples) const;
 
+  const std::vector<ExampleSummary>& examples() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;
@@ -103,6 +115,8 @@ class ValidationData {
 
   /// In order, they hold all samples. Paths of text share one set if any is too short for a sample.
   const std::vector<ValidationSet>& sets() const;
+
+  const std::vector<ExampleSummary>& examples() const;
 
  private:
   struct State;

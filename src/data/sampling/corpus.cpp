@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "data/examples/marked_tokens.hpp"
 #include "data/token_files/index_check.hpp"
 
 namespace anygrid {
@@ -20,19 +21,20 @@ Index entry_holding(const std::vector<Index>& starts, Index value) {
 }
 
 template <typename Token>
-void decode_tokens(const TokenFile& file, const char* data, Index first, Index vocabulary,
+void decode_tokens(const TokenFile& file, const char* data, Index first, const SampleRules& rules,
                    std::span<std::int32_t> out) {
+  const int marks = rules.has_examples ? marked::kBits : 0;
   for (Index i = 0; i < std::ssize(out); ++i) {
     const Index offset = file.facts.header + (first + i) * file.facts.width;
     std::array<char, sizeof(Token)> bytes{};
     std::copy_n(data + offset, bytes.size(), bytes.begin());
     if (file.facts.is_big_endian) std::ranges::reverse(bytes);
     const auto token = load<Token>(bytes.data());
-    if (std::cmp_less(token, 0) || std::cmp_greater_equal(token, vocabulary)) {
+    if (std::cmp_less(token, 0) || std::cmp_greater_equal(token >> marks, rules.vocabulary)) {
       throw InputError(
           "{} has the token {} at offset {} (byte {}), outside the vocabulary: vocab_size is {}. "
           "Use data from the model's tokenizer, or correct vocab_size.",
-          file.path, +token, first + i, offset, vocabulary);
+          file.path, token >> marks, first + i, offset, rules.vocabulary);
     }
     out[i] = static_cast<std::int32_t>(token);  // NOLINT(bugprone-signed-char-misuse)
   }
@@ -49,6 +51,11 @@ auto decoder_for(const TokenFile::Facts& facts) {
     return facts.is_signed ? decode_tokens<std::int16_t> : decode_tokens<std::uint16_t>;
   }
   return facts.is_signed ? decode_tokens<std::int8_t> : decode_tokens<std::uint8_t>;
+}
+
+RunError unreadable(const std::string& path, Index offset) {
+  return RunError("cannot read {} at offset {}: it has shrunk, or its disk has failed.", path,
+                  offset);
 }
 
 /// The first document that ends after `token`.
@@ -68,9 +75,14 @@ Corpus::Corpus(std::vector<TokenFile> files, SampleRules rules, Index max_mapped
   };
   for (const TokenFile& file : files_) {
     first_token_.push_back(tokens() + file.facts.tokens);
-    if (!rules_.joined)
-      first_sample_.push_back(samples() + windows(file.facts.tokens, stride(file)));
-    if (rules_.masking) index_paths_.push_back(file.index_path());
+    if (!rules_.joined) {
+      first_sample_.push_back(samples() + (rules_.has_examples
+                                               ? file.facts.documents
+                                               : windows(file.facts.tokens, stride(file))));
+    }
+    const bool needs_index = (rules_.masking || rules_.has_examples) && file.facts.documents > 0;
+    index_paths_.push_back(needs_index ? file.index_path() : "");
+    loss_mask_paths_.push_back(file.facts.has_loss_mask ? file.loss_mask_path() : "");
   }
   if (rules_.joined) first_sample_.push_back(windows(tokens(), rules_.length));
   slots_ = std::vector<Slot>(std::min(std::ssize(files_), max_mapped_files));
@@ -88,7 +100,8 @@ const Corpus::Slot& Corpus::mapped(Index file) const {
   slot.file = -1;
   const TokenFile::Facts& facts = files_[file].facts;
   slot.tokens.map(files_[file].path, facts.bytes);
-  if (rules_.masking && facts.documents > 0) slot.index.map(index_paths_[file], facts.index_bytes);
+  if (!index_paths_[file].empty()) slot.index.map(index_paths_[file], facts.index_bytes);
+  if (facts.has_loss_mask) slot.loss_mask.map(loss_mask_paths_[file], facts.bytes / facts.width);
   slot.file = file;
   return slot;
 }
@@ -109,34 +122,96 @@ void Corpus::copy(Index first, std::span<std::int32_t> out) const {
   for_each_part({first, first + std::ssize(out)}, [&](Index number, Range part) {
     const TokenFile& file = files_[number];
     const Mapping& mapping = mapped(number).tokens;
-    if (!mapping.fetch(part.scaled(file.facts.width).shifted(file.facts.header))) {
-      throw RunError("cannot read {} at offset {}: it has shrunk, or its disk has failed.",
-                     file.path, part.begin);
-    }
-    decoder_for(file.facts)(file, mapping.data(), part.begin, rules_.vocabulary,
+    if (!mapping.fetch(part.scaled(file.facts.width).shifted(file.facts.header)))
+      throw unreadable(file.path, part.begin);
+    decoder_for(file.facts)(file, mapping.data(), part.begin, rules_,
                             out.subspan(first_token_[number] + part.begin - first, part.size()));
   });
 }
 
-Index Corpus::start_of(Index sample) const {
-  const Index file = entry_holding(first_sample_, sample);
-  return first_token_[file] + (sample - first_sample_[file]) * stride(files_[file]);
+Range Corpus::extent_of(Index sample) const {
+  const Index number = entry_holding(first_sample_, sample);
+  const TokenFile& file = files_[number];
+  const Index at = sample - first_sample_[number];
+  if (!rules_.has_examples)
+    return Range{0, rules_.length + 1}.shifted(first_token_[number] + at * stride(file));
+  const Mapping& index = mapped(number).index;
+  if (!index.fetch(Range{std::max<Index>(at - 1, 0), at + 1}.scaled(8)))
+    throw unreadable(index_paths_[number], at);
+  const Range extent{at == 0 ? 0 : file.document_end(index.data(), at - 1),
+                     file.document_end(index.data(), at)};
+  if (extent.begin < 0 || extent.empty() || extent.end > file.facts.tokens ||
+      extent.size() > rules_.length + 1) {
+    throw InputError("{} is damaged. Remove its folder, and the next job makes it anew.",
+                     index_paths_[number]);
+  }
+  return extent.shifted(first_token_[number]);
 }
 
-std::pair<std::string, Index> Corpus::place_of(Index sample) const {
-  const Index file = entry_holding(first_token_, start_of(sample));
-  return {files_[file].path, start_of(sample) - first_token_[file]};
+SampleOrigin Corpus::trace(Index sample) const {
+  const Range extent = extent_of(sample);
+  const Index file = entry_holding(first_token_, extent.begin);
+  SampleOrigin origin{.file = files_[file].path, .offset = extent.begin - first_token_[file]};
+  origin.tokens.resize(rules_.length + 1);
+  const std::span stored = std::span(origin.tokens).first(extent.size());
+  copy(extent.begin, stored);
+  for (Index at = 0; rules_.has_examples && at < extent.size(); ++at) {
+    if (at == 0 || marked::has(stored[at], marked::kFirst)) origin.examples.push_back({at, at});
+    ++origin.examples.back().end;
+    stored[at] = marked::id_of(stored[at]);
+  }
+  if (!rules_.has_examples && !files_[file].facts.has_loss_mask) return origin;
+  std::vector<std::int32_t> tokens(rules_.length);
+  std::vector<std::int32_t> starts(rules_.length);
+  origin.labels.assign(rules_.length + 1, kMaskedLabel);
+  read(sample, {tokens, std::span(origin.labels).subspan(1), starts});
+  return origin;
 }
 
 void Corpus::read(Index sample, Sample out) const {
   ensure(sample >= 0 && sample < samples(), "the sample exists");
   ensure(std::ssize(out.tokens) == rules_.length && out.labels.size() == out.tokens.size(),
          "a sample has sequence_length tokens");
-  const Index first = start_of(sample);
-  copy(first, out.tokens);
+  const Range extent = extent_of(sample);
+  if (rules_.has_examples) return read_examples(extent, out);
+  copy(extent.begin, out.tokens);
   std::copy(out.tokens.begin() + 1, out.tokens.end(), out.labels.begin());
-  copy(first + rules_.length, out.labels.last(1));
-  if (rules_.masking) mask_documents(first, out);
+  copy(extent.end - 1, out.labels.last(1));
+  if (rules_.masking) {
+    mask_documents(extent.begin, out);
+  } else {
+    std::ranges::fill(out.document_starts, 0);
+  }
+  apply_loss_masks(extent.begin, out);
+}
+
+// Padding is token 0, has no labels, and counts as one more example.
+void Corpus::read_examples(Range extent, Sample out) const {
+  const Index inputs = std::min(extent.size(), rules_.length);
+  std::ranges::fill(out.tokens, 0);
+  std::ranges::fill(out.labels, 0);
+  copy(extent.begin, out.tokens.first(inputs));
+  copy(extent.begin + 1, out.labels.first(extent.size() - 1));
+  for (std::int32_t i = 0, start = 0; i < rules_.length; ++i) {
+    if (i == inputs || marked::has(out.tokens[i], marked::kFirst)) start = i;
+    if (!out.document_starts.empty()) out.document_starts[i] = start;
+    const std::int32_t next = out.labels[i];
+    out.tokens[i] = marked::id_of(out.tokens[i]);
+    out.labels[i] = marked::has(next, marked::kLabel) ? marked::id_of(next) : kMaskedLabel;
+  }
+}
+
+void Corpus::apply_loss_masks(Index first, Sample out) const {
+  const Range labels = Range{1, rules_.length + 1}.shifted(first);
+  for_each_part(labels, [&](Index number, Range part) {
+    if (!files_[number].facts.has_loss_mask) return;
+    const Mapping& mask = mapped(number).loss_mask;
+    if (!mask.fetch(part)) throw unreadable(loss_mask_paths_[number], part.begin);
+    for (Index token = part.begin; token < part.end; ++token) {
+      if (mask.data()[token] == 0)
+        out.labels[first_token_[number] + token - labels.begin] = kMaskedLabel;
+    }
+  });
 }
 
 template <typename Visit>
@@ -160,7 +235,7 @@ bool Corpus::is_end_token(std::int32_t token) const {
   return std::ranges::find(rules_.end_tokens, token) != rules_.end_tokens.end();
 }
 
-// Label i is masked if token i ends a document.
+// Label i is masked if token i ends a document. No other label is masked yet.
 void Corpus::mask_documents(Index first, Sample out) const {
   ensure(out.document_starts.size() == out.tokens.size(), "masking has room for document starts");
   for_each_listed_end({first, first + rules_.length},
@@ -183,6 +258,8 @@ void Corpus::for_each_window(Index part, Index parts, const Visit& visit) const 
     window.resize(std::min(kWindowTokens, tokens() - first));
     copy(first, window);
     visit(first, std::span(window));
+    // Mapping the file anew lets go of its pages, which would count as this rank's memory.
+    if (i % 128 == 127) slots_[entry_holding(first_token_, first) % std::ssize(slots_)].file = -1;
   }
 }
 
@@ -194,6 +271,7 @@ std::uint64_t Corpus::fingerprint_share(Index part, Index parts) const {
     if (!rules_.joined) {
       for (const Index start : first_token_) sum = combine(sum, start);
     }
+    if (rules_.has_examples) sum = combine(sum, samples());
     if (!files_.empty()) sum = combine(sum, stride(files_[0]) - rules_.length);
   }
   for_each_window(part, parts, [&](Index at, std::span<const std::int32_t> window) {

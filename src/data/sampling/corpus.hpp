@@ -4,7 +4,7 @@
 
 #include "anygrid/core/random.hpp"
 #include "anygrid/data/files.hpp"
-#include "anygrid/data/sample.hpp"
+#include "anygrid/data/training_data.hpp"
 #include "data/token_files/token_files.hpp"
 
 namespace anygrid {
@@ -16,6 +16,8 @@ struct SampleRules {
   /// Text is one stream, and its samples cross files. Token files each drop their tail.
   bool joined = false;
   std::vector<Index> end_tokens;  ///< They end a document, as does each end in an index.
+  /// Each document of the files is one sample of marked tokens, which `masking` leaves alone.
+  bool has_examples = false;
 };
 
 /// One dataset's files as a numbered list of samples. Files are mapped when they are first read.
@@ -27,11 +29,8 @@ class Corpus {
   Index tokens() const { return first_token_.back(); }
   void read(Index sample, Sample out) const;
 
-  /// The tokens from a sample's first on, without masking.
-  void read_tokens(Index sample, std::span<std::int32_t> out) const { copy(start_of(sample), out); }
-
-  /// The file in which a sample begins, and the token there.
-  std::pair<std::string, Index> place_of(Index sample) const;
+  /// All but the name of its dataset.
+  SampleOrigin trace(Index sample) const;
 
   /// Maps the first few files, so that a rank that cannot see them fails before any work.
   void map_some() const;
@@ -49,11 +48,13 @@ class Corpus {
     Index file = -1;
     Mapping tokens;
     Mapping index;
+    Mapping loss_mask;
   };
 
   const Slot& mapped(Index file) const;
   Index stride(const TokenFile& file) const;
-  Index start_of(Index sample) const;
+  /// Its tokens, in all files laid end to end.
+  Range extent_of(Index sample) const;
   /// Calls `visit(file, tokens in it)` for each part of a range of all files laid end to end.
   template <typename Visit>
   void for_each_part(Range tokens, const Visit& visit) const;
@@ -67,9 +68,12 @@ class Corpus {
   bool is_end_token(std::int32_t token) const;
   void copy(Index first, std::span<std::int32_t> out) const;
   void mask_documents(Index first, Sample out) const;
+  void apply_loss_masks(Index first, Sample out) const;
+  void read_examples(Range extent, Sample out) const;
 
   std::vector<TokenFile> files_;
   std::vector<std::string> index_paths_;
+  std::vector<std::string> loss_mask_paths_;
   SampleRules rules_;
   std::vector<Index> first_token_;   ///< Of each file, and then the total.
   std::vector<Index> first_sample_;  ///< Likewise, or only 0 and the total if joined.

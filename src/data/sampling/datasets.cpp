@@ -16,8 +16,9 @@ using Kind = DatasetConfig::Kind;
 
 std::vector<TextFile> list_text(const std::string& path, const DatasetSpec& dataset,
                                 Findings& findings) {
+  const TextColumn column = dataset.has_examples ? TextColumn() : dataset.text_column;
   std::vector<TextFile> files =
-      list_text_files(path, findings, {dataset.text_column, dataset.splits.as_released});
+      list_text_files(path, findings, {column, dataset.splits.as_released});
   return select_splits(std::move(files), path, dataset.splits, findings);
 }
 
@@ -39,7 +40,10 @@ std::vector<BlendMember> blend_of(const DatasetConfig& config, bool as_released)
                       .fractions = config.fractions,
                       .text_column = config.text_column,
                       .splits = {.names = config.splits, .as_released = as_released},
-                      .tokenizer = config.tokenizer}};
+                      .tokenizer = config.tokenizer,
+                      .has_examples = config.has_examples,
+                      .packing = config.packing,
+                      .max_examples = config.max_examples}};
     for (std::size_t i = 0; i < config.paths.size(); ++i)
       text.names.push_back(written_name(config, i));
     return {text};
@@ -120,6 +124,22 @@ Tokenizer load_text_tokenizer(const Config& config, const NamedFiles& copy) {
   return tokenizer;
 }
 
+ExampleRules example_rules(std::optional<std::int32_t> eos, const Config& config,
+                           Findings& findings) {
+  ExampleRules rules{config.model.vocabulary, eos};
+  const std::vector<Index>& of_model = config.model.eos_tokens;
+  if (rules.eos || of_model.empty() || !Range{0, rules.vocabulary}.contains(of_model[0]))
+    return rules;
+  rules.eos = static_cast<std::int32_t>(of_model[0]);
+  findings.notes.push_back(fmt::format(
+      "the tokenizer names no EOS, so any completion ends with eos_token_id {}", of_model[0]));
+  return rules;
+}
+
+PackingRules packing_rules(const DatasetSpec& dataset, const Config& config) {
+  return {config.tokens.sequence_length + 1, dataset.packing};
+}
+
 std::optional<TokenizerFacts> facts_of_tokenizer(const Config& config, const NamedFiles& copy,
                                                  const std::optional<Tokenizer>& loaded) {
   return loaded ? describe_tokenizer(*loaded) : find_tokenizer_facts(config.tokenizer, copy);
@@ -154,9 +174,10 @@ Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, con
                    std::vector<Index> end_tokens, Index max_mapped_files) {
   const SampleRules rules{.length = config.tokens.sequence_length,
                           .vocabulary = config.model.vocabulary,
-                          .masking = config.loss.document_masking,
-                          .joined = dataset.kind == Kind::text,
-                          .end_tokens = std::move(end_tokens)};
+                          .masking = config.loss.document_masking && !dataset.has_examples,
+                          .joined = dataset.kind == Kind::text && !dataset.has_examples,
+                          .end_tokens = std::move(end_tokens),
+                          .has_examples = dataset.has_examples};
   Corpus corpus(std::move(files), rules, max_mapped_files);
   if (corpus.samples() == 0) {
     throw InputError(
@@ -166,6 +187,14 @@ Corpus make_corpus(const DatasetSpec& dataset, std::vector<TokenFile> files, con
         rules.joined ? "" : " from one file");
   }
   return corpus;
+}
+
+std::vector<ExampleSummary> example_summaries(const std::vector<OpenDataset>& datasets) {
+  std::vector<ExampleSummary> summaries;
+  for (const OpenDataset& dataset : datasets) {
+    if (dataset.examples) summaries.push_back(*dataset.examples);
+  }
+  return summaries;
 }
 
 void drop_repeats(Findings& findings) {

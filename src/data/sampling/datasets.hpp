@@ -9,6 +9,8 @@
 #include "anygrid/core/console.hpp"
 #include "anygrid/data/training_data.hpp"
 #include "corpus.hpp"
+#include "data/examples/example.hpp"
+#include "data/examples/packing.hpp"
 #include "data/text/text_files.hpp"
 #include "data/tokenizer/identity.hpp"
 #include "splits.hpp"
@@ -28,6 +30,9 @@ struct DatasetSpec {
   std::string text_column;
   SplitChoice splits;
   std::string tokenizer;  ///< Its key `tokenizer_name`.
+  bool has_examples = false;
+  bool packing = true;
+  std::optional<Index> max_examples;
   bool operator==(const DatasetSpec&) const = default;
 
   std::string name() const;
@@ -63,6 +68,12 @@ std::optional<DatasetFiles> list_dataset(const DatasetSpec& dataset, const Confi
 /// The tokenizer for text, checked against the model.
 Tokenizer load_text_tokenizer(const Config& config, const NamedFiles& copy);
 
+/// `eos` is the tokenizer's. Notes if the model's has to stand in.
+ExampleRules example_rules(std::optional<std::int32_t> eos, const Config& config,
+                           Findings& findings);
+
+PackingRules packing_rules(const DatasetSpec& dataset, const Config& config);
+
 /// The facts of the config's tokenizer, from `loaded` if text has needed it.
 std::optional<TokenizerFacts> facts_of_tokenizer(const Config& config, const NamedFiles& copy,
                                                  const std::optional<Tokenizer>& loaded);
@@ -86,7 +97,10 @@ struct OpenDataset {
   std::optional<std::uint64_t> document_ends;  ///< Their hash, under masking.
   std::vector<std::shared_ptr<const Corpus>>
       parts;  ///< Of validation text: each path's own, if each has a sample.
+  std::optional<ExampleSummary> examples;
 };
+
+std::vector<ExampleSummary> example_summaries(const std::vector<OpenDataset>& datasets);
 
 /// Collective. Reports the problems of all datasets together, before it tokenizes any. Training
 /// data is cross-checked too.

@@ -1,5 +1,6 @@
 // Opens a job's datasets on all its ranks together.
 #include "cross_check.hpp"
+#include "data/examples/sample_cache.hpp"
 #include "data/files/share.hpp"
 #include "data/token_files/index_check.hpp"
 #include "data/token_files/text_cache.hpp"
@@ -11,23 +12,15 @@ namespace {
 
 using Kind = DatasetConfig::Kind;
 
-/// Each takes up to two of the 65,530 mappings that Linux allows a process.
+/// Each takes up to three of the 65,530 mappings that Linux allows a process.
 constexpr Index kMaxMappedFiles = 8192;
 
-/// Keeps a share of the documents, as nanotron does, or of the tokens if there is only one.
-void keep_leading_share(std::vector<TokenFile>& files, double share) {
-  const auto documents_in = [](const TokenFile& file) {
-    if (file.facts.format != TokenFile::Format::text) return file.facts.documents;
-    return std::min<Index>(file.facts.tokens, 1);
-  };
-  Index documents = 0;
-  Index tokens = 0;
-  for (const TokenFile& file : files) {
-    documents += documents_in(file);
-    tokens += file.facts.tokens;
-  }
-  if (documents <= 1) return keep_leading_tokens(files, static_cast<Index>(share * tokens));
-  auto wanted = static_cast<Index>(share * documents);
+Index documents_in(const TokenFile& file) {
+  if (file.facts.format != TokenFile::Format::text) return file.facts.documents;
+  return std::min<Index>(file.facts.tokens, 1);
+}
+
+void keep_leading_documents(std::vector<TokenFile>& files, Index wanted) {
   for (TokenFile& file : files) {
     if (wanted == 0) {
       file.facts.tokens = 0;
@@ -37,6 +30,18 @@ void keep_leading_share(std::vector<TokenFile>& files, double share) {
     }
     wanted -= std::min(wanted, documents_in(file));
   }
+}
+
+/// Keeps a share of the documents, as nanotron does, or of the tokens if there is only one.
+void keep_leading_share(std::vector<TokenFile>& files, double share) {
+  Index documents = 0;
+  Index tokens = 0;
+  for (const TokenFile& file : files) {
+    documents += documents_in(file);
+    tokens += file.facts.tokens;
+  }
+  if (documents <= 1) return keep_leading_tokens(files, static_cast<Index>(share * tokens));
+  keep_leading_documents(files, static_cast<Index>(share * documents));
 }
 
 /// What opening the datasets of one job shares.
@@ -82,8 +87,8 @@ class DatasetOpener {
     if (dataset.kind == Kind::random) return result;
     std::vector<TokenFile> files = std::move(listing.tokens);
     if (dataset.kind == Kind::text) {
-      const std::vector<std::vector<TokenFile>> parts =
-          tokenize_text(dataset, std::move(listing.texts));
+      std::vector<std::vector<TokenFile>> parts = tokenize_text(dataset, std::move(listing.texts));
+      if (dataset.has_examples) result.examples = pack(dataset, parts);
       for (const std::vector<TokenFile>& part : parts)
         files.insert(files.end(), part.begin(), part.end());
       if (dataset.splits.for_validation && parts.size() > 1)
@@ -91,10 +96,10 @@ class DatasetOpener {
     } else {
       share_files(files, world_);
     }
+    const bool masks = config_.loss.document_masking && !dataset.has_examples;
     const std::uint64_t share = world_.agree([&] {
       Findings findings;
-      if (dataset.kind == Kind::text && config_.loss.document_masking)
-        warn_of_blank_indexes(files, findings);
+      if (dataset.kind == Kind::text && masks) warn_of_blank_indexes(files, findings);
       const std::int32_t eos = masking_eos(dataset, facts_, config_, findings);
       std::vector<Index> ends = end_tokens_of(result.name, files, eos, config_, findings);
       console_.report(findings);
@@ -104,7 +109,7 @@ class DatasetOpener {
       return result.corpus->fingerprint_share(world_.rank(), world_.size());
     });
     result.fingerprint = world_.reduced(share, Reduce::sum);
-    if (config_.loss.document_masking) {
+    if (masks) {
       result.document_ends = check_indexes(dataset, [&] {
         return result.corpus->document_ends_share(world_.rank(), world_.size());
       });
@@ -113,7 +118,7 @@ class DatasetOpener {
   }
 
  private:
-  /// Only the first rank has the checkpoint's copy.
+  /// Only the first rank has the checkpoint's copy, and so the files that name its EOS.
   void share_tokenizer() {
     const std::string name = "tokenizer.json";
     NamedFiles copy{{name, tokenizer_copy_.contains(name) ? tokenizer_copy_.at(name) : ""}};
@@ -155,6 +160,17 @@ class DatasetOpener {
     return corpora;
   }
 
+  /// Replaces each path's files of examples by files of samples.
+  ExampleSummary pack(const DatasetSpec& dataset,
+                      std::vector<std::vector<TokenFile>>& parts) const {
+    const PackingRules rules = packing_rules(dataset, config_);
+    ExampleCounts counts;
+    for (std::vector<TokenFile>& part : parts)
+      part = examples_as_samples(part, rules, counts, world_, hooks_);
+    return {dataset.name() + ": " + describe_examples(counts, rules),
+            world_.agree([&] { return judge_examples(counts, rules, dataset.name()); })};
+  }
+
   /// The token files of each path.
   std::vector<std::vector<TokenFile>> tokenize_text(const DatasetSpec& dataset,
                                                     std::vector<std::vector<TextFile>> texts) {
@@ -164,12 +180,19 @@ class DatasetOpener {
       share_files(texts[i], world_);
       ShardJob job{std::move(texts[i]), *tokenizer_, config_.tokenizer, dataset.text_column};
       job.hooks = hooks_;
+      if (dataset.has_examples) {
+        Findings findings;
+        job.examples = example_rules(facts_ ? facts_->eos : std::nullopt, config_, findings);
+        if (i == 0) console_.report(findings);
+      }
       std::vector<TokenFile> part = text_as_tokens(dataset.paths[i], job, world_, console_);
       if (!dataset.fractions.empty() && dataset.fractions[i] < 1) {
         check_indexes(dataset,
                       [&] { return check_index_share(part, world_.rank(), world_.size()); });
         world_.agree([&] { keep_leading_share(part, dataset.fractions[i]); });
       }
+      if (dataset.max_examples)
+        world_.agree([&] { keep_leading_documents(part, *dataset.max_examples); });
       parts.push_back(std::move(part));
     }
     return parts;

@@ -1,9 +1,11 @@
 #include "anygrid/data/survey.hpp"
 
+#include <cmath>
 #include <deque>
 #include <utility>
 
 #include "cross_check.hpp"
+#include "data/examples/estimate.hpp"
 #include "data/text/documents.hpp"
 #include "data/token_files/index_check.hpp"
 #include "data/token_files/text_cache.hpp"
@@ -87,6 +89,7 @@ class Surveyor {
     if (!dataset.splits.for_validation)
       training_.push_back({&specs_.emplace_back(dataset), &files_.emplace_back(*files)});
     const bool is_sound = findings_.attempt([&] {
+      if (dataset.has_examples) return measure_examples(dataset, files->texts, survey);
       if (is_text) files->tokens = {stand_in_for_text(dataset, files->texts, survey.estimated)};
       const Corpus corpus = make_corpus(dataset, files->tokens, config_);
       survey.samples = corpus.samples();
@@ -159,6 +162,24 @@ class Surveyor {
     return facts_;
   }
 
+  void measure_examples(const DatasetSpec& dataset, const std::vector<std::vector<TextFile>>& texts,
+                        DatasetSurvey& survey) {
+    const ExampleRules rules = example_rules(tokenizer_->eos(), config_, findings_);
+    const PackingRules packing = packing_rules(dataset, config_);
+    ExampleCounts counts;
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+      const SampleEstimate size = estimate_samples(texts[i], dataset.max_examples,
+                                                   tokenizer_->tables(), rules, packing, counts);
+      const double fraction = dataset.fractions.empty() ? 1 : std::min(dataset.fractions[i], 1.0);
+      survey.estimated = survey.estimated || !size.is_exact || fraction < 1;
+      survey.samples += std::llround(std::ceil(size.samples * fraction));
+    }
+    const std::string name = survey.estimated ? "the start of " + survey.name : survey.name;
+    for (std::string& warning : judge_examples(counts, packing, name))
+      findings_.warnings.push_back(std::move(warning));
+    survey.examples = name + ": " + describe_examples(counts, packing);
+  }
+
   /// A file that does not exist, with as many tokens as the text will give.
   TokenFile stand_in_for_text(const DatasetSpec& dataset,
                               const std::vector<std::vector<TextFile>>& texts, bool& estimated) {
@@ -223,6 +244,9 @@ std::vector<DatasetSurvey> survey_data(const Config& config, Findings& findings,
       survey->stage = stage.name;
       survey->weight = weight;
       if (survey->samples > 0) survey->epochs = weight * samples / survey->samples;
+      survey->steps_per_epoch =
+          static_cast<double>(survey->samples) / weight /
+          static_cast<double>(std::max<Index>(config.tokens.global_batch_size, 1));
       surveys.push_back(*survey);
     }
     if (is_begun) surveyor.check_restart(stage, sizes, *saved, step);

@@ -87,6 +87,7 @@ struct TrainingData::State {
   const OpenStage* stage = nullptr;
   DataPosition position;
   std::vector<Draw> draws;  ///< The current step's samples.
+  std::vector<ExampleSummary> examples;
 };
 
 TrainingData::TrainingData(const Config& config, const Communicator& world, Console& console,
@@ -121,6 +122,7 @@ TrainingData::TrainingData(const Config& config, const Communicator& world, Cons
   }
   const std::vector<OpenDataset> opened =
       open_datasets(distinct, config, tokenizer_copy, world, console, hooks);
+  state_->examples = example_summaries(opened);
   for (std::size_t i = 0; i < uses.size(); ++i) {
     for (const std::size_t use : uses[i]) state_->stages[i].datasets.push_back(opened[use]);
   }
@@ -157,16 +159,20 @@ void TrainingData::read(Index sample_in_step, Sample out) const {
 SampleOrigin TrainingData::trace(Index sample_in_step) const {
   const State::Draw& draw = state_->draws.at(sample_in_step);
   const OpenDataset& dataset = state_->stage->datasets[draw.member];
-  SampleOrigin origin{.dataset = dataset.name};
-  origin.tokens.resize(state_->config.tokens.sequence_length + 1);
+  SampleOrigin origin;
   if (dataset.corpus) {
-    std::tie(origin.file, origin.offset) = dataset.corpus->place_of(state_->shuffled(draw));
-    dataset.corpus->read_tokens(state_->shuffled(draw), origin.tokens);
+    origin = dataset.corpus->trace(state_->shuffled(draw));
   } else {
+    origin.tokens.resize(state_->config.tokens.sequence_length + 1);
     std::vector<std::int32_t> labels(origin.tokens.size());
     read(sample_in_step, {origin.tokens, labels});
   }
+  origin.dataset = dataset.name;
   return origin;
+}
+
+const std::vector<ExampleSummary>& TrainingData::examples() const {
+  return state_->examples;
 }
 
 const std::string& TrainingData::stage_name() const {

@@ -14,6 +14,7 @@ struct ValidationData::State {
   std::vector<ValidationSet> sets;
   std::vector<std::shared_ptr<const Corpus>> corpora;  ///< One for each set.
   Index size = 0;
+  std::vector<ExampleSummary> examples;
 };
 
 ValidationData::ValidationData(const Config& config, const Communicator& world, Console& console,
@@ -29,6 +30,7 @@ ValidationData::ValidationData(const Config& config, const Communicator& world, 
   std::ranges::transform(members, datasets.begin(), &BlendMember::dataset);
   const std::vector<OpenDataset> opened =
       open_datasets(datasets, config, tokenizer_copy, world, console, hooks);
+  state_->examples = example_summaries(opened);
   for (std::size_t i = 0; i < members.size(); ++i) {
     const std::vector<std::string>& names = members[i].names;
     if (opened[i].parts.empty()) state_->add(join(names, " + "), opened[i].corpus);
@@ -46,6 +48,10 @@ Index ValidationData::size() const {
 
 const std::vector<ValidationSet>& ValidationData::sets() const {
   return state_->sets;
+}
+
+const std::vector<ExampleSummary>& ValidationData::examples() const {
+  return state_->examples;
 }
 
 void ValidationData::read(Index sample, Sample out) const {

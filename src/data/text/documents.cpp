@@ -24,6 +24,7 @@ class PlainText : public RowReader {
     return stream_.peek().empty();
   }
 
+  Record read_record() override { return {}; }
   bool is_usable() const override { return true; }
   Index place() const override { return stream_.position(); }
   Index file_offset() override { return stream_.file_offset(); }
@@ -34,7 +35,7 @@ class PlainText : public RowReader {
 };
 
 /// Null if no row can start in the share.
-std::unique_ptr<RowReader> open_rows(const TextFile& file, Range share, const std::string& column) {
+std::unique_ptr<RowReader> open_rows(const TextFile& file, Range share, const TextColumn& column) {
   if (share.empty()) return nullptr;
   if (file.facts.format == TextFile::Format::parquet) return read_parquet_rows(file, share, column);
   if (file.has_rows()) return read_json_rows(file, share, column);
@@ -43,7 +44,7 @@ std::unique_ptr<RowReader> open_rows(const TextFile& file, Range share, const st
 
 }  // namespace
 
-DocumentReader::DocumentReader(const std::vector<TextFile>& files, Range share, std::string column,
+DocumentReader::DocumentReader(const std::vector<TextFile>& files, Range share, TextColumn column,
                                RowTally* tally)
     : files_(files), share_(share), column_(std::move(column)), tally_(tally) {}
 
@@ -70,8 +71,12 @@ void DocumentReader::close_file() {
 
 bool DocumentReader::read(std::string& out, std::size_t limit) {
   if (!rows_->read(out, limit)) return false;
-  if (tally_ != nullptr) tally_->count(file_, rows_->is_usable(), rows_->place());
+  count_row(rows_->is_usable());
   return true;
+}
+
+void DocumentReader::count_row(bool is_usable) {
+  if (tally_ != nullptr) tally_->count(file_, is_usable, rows_->place());
 }
 
 Index DocumentReader::bytes_done() {

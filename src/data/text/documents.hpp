@@ -15,7 +15,7 @@ class DocumentReader {
   using Found = RowReader::Found;
 
   /// `files` must outlive the reader, as must the `tally` that counts their rows.
-  DocumentReader(const std::vector<TextFile>& files, Range share, std::string column,
+  DocumentReader(const std::vector<TextFile>& files, Range share, TextColumn column,
                  RowTally* tally = nullptr);
 
   /// Moves to the next document, doing a bounded amount of work.
@@ -26,6 +26,10 @@ class DocumentReader {
 
   /// After a document's end: false if it is null or not valid Unicode, and what was read is void.
   bool is_usable() const { return rows_->is_usable(); }
+
+  /// In place of read(), without a text column. count_row() must follow.
+  Record read_record() { return rows_->read_record(); }
+  void count_row(bool is_usable);
 
   /// Of the share.
   Index bytes_done();
@@ -39,7 +43,7 @@ class DocumentReader {
 
   const std::vector<TextFile>& files_;
   Range share_;
-  std::string column_;
+  TextColumn column_;
   RowTally* tally_;
   std::size_t file_ = 0;
   Index file_start_ = 0;

@@ -1,5 +1,6 @@
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/text.hpp"
+#include "core/strings.hpp"
 #include "json_scanner.hpp"
 #include "rows.hpp"
 
@@ -17,12 +18,28 @@ class JsonRows : public RowReader {
     return true;
   }
 
+  Record read_record() override {
+    if (!in_object_) stream_.fail("a row is not an object, so it is no example. Remove it.");
+    Record record;
+    json_.begin_object();
+    while (const std::string* key = json_.next_key()) {
+      FieldValue& value = record[*key];
+      if (std::ranges::count(kExampleFields, *key) > 0) {
+        read_field(value);
+      } else if (json_.skip_null()) {
+        value.kind = FieldValue::Kind::null;
+      }
+    }
+    end_row();
+    return record;
+  }
+
   bool is_usable() const override { return is_usable_; }
   Index place() const override { return place_; }
   Index file_offset() override { return stream_.file_offset(); }
 
  protected:
-  JsonRows(const std::string& path, Index from, std::string column, JsonScanner::Layout layout)
+  JsonRows(const std::string& path, Index from, TextColumn column, JsonScanner::Layout layout)
       : stream_(path, from, TextStream::BadBytes::mark),
         json_(stream_, layout),
         column_(std::move(column)) {}
@@ -31,6 +48,7 @@ class JsonRows : public RowReader {
   Found begin_row() {
     place_ = stream_.position();
     in_object_ = json_.next() == '{';
+    if (!column_) return Found::document;
     if (in_object_) find_column();
     is_usable_ = true;
     is_null_ = json_.next() != '"';
@@ -39,7 +57,7 @@ class JsonRows : public RowReader {
     } else if (!json_.skip_null()) {
       stream_.fail(in_object_ ? fmt::format("the value of {} is not a string. Remove the row, or "
                                             "name another column.",
-                                            json_quote(column_))
+                                            json_quote(*column_))
                               : "a row is neither an object nor a string. Remove it.");
     }
     return Found::document;
@@ -51,6 +69,21 @@ class JsonRows : public RowReader {
   JsonScanner json_;
 
  private:
+  void read_field(FieldValue& value) {
+    using Kind = FieldValue::Kind;
+    if (json_.next() == '"') {
+      json_.begin_string();
+      json_.read_string(value.text, kMostFieldSize);
+      value.kind = json_.is_valid_unicode() ? Kind::text : Kind::null;
+    } else if (json_.next() == '[') {
+      if (json_.read_numbers(value.numbers, kMostFieldSize)) value.kind = Kind::numbers;
+    } else if (json_.skip_null()) {
+      value.kind = Kind::null;
+    }
+    if (value.text.size() + value.numbers.size() >= kMostFieldSize)
+      stream_.fail("a field has 16 Mi bytes or numbers, which is the limit. Remove the row.");
+  }
+
   void find_column() {
     json_.begin_object();
     std::string others;
@@ -59,11 +92,11 @@ class JsonRows : public RowReader {
       if (others.size() < 200) others.append(others.empty() ? ", only " : ", ").append(*key, 0, 60);
       json_.skip_value();
     }
-    stream_.fail(fmt::format("there is no key {}{}. Name the text's key {}", json_quote(column_),
+    stream_.fail(fmt::format("there is no key {}{}. Name the text's key {}", json_quote(*column_),
                              others, kNameTheColumn));
   }
 
-  std::string column_;
+  TextColumn column_;
   Index place_ = 0;
   bool in_object_ = false;
   bool is_null_ = false;
@@ -74,7 +107,7 @@ class JsonRows : public RowReader {
 class JsonLines : public JsonRows {
  public:
   // It starts far enough back to see the character, perhaps a line break, before the share.
-  JsonLines(const std::string& path, Range share, std::string column)
+  JsonLines(const std::string& path, Range share, TextColumn column)
       : JsonRows(path, share.begin <= 8 ? 0 : share.begin - 4, std::move(column),
                  JsonScanner::Layout::lines),
         share_(share),
@@ -120,7 +153,7 @@ class JsonLines : public JsonRows {
 /// starts, so every reader skims it from the beginning. Several arrays may follow one another.
 class JsonArray : public JsonRows {
  public:
-  JsonArray(const std::string& path, Range share, std::string column)
+  JsonArray(const std::string& path, Range share, TextColumn column)
       : JsonRows(path, 0, std::move(column), JsonScanner::Layout::free), share_(share) {}
 
   Found next() override {
@@ -153,13 +186,13 @@ class JsonArray : public JsonRows {
 
 }  // namespace
 
-std::unique_ptr<RowReader> read_json_rows(const TextFile& file, Range share, std::string column) {
+std::unique_ptr<RowReader> read_json_rows(const TextFile& file, Range share, TextColumn column) {
   if (file.facts.format == TextFile::Format::json_array)
     return std::make_unique<JsonArray>(file.path, share, std::move(column));
   return std::make_unique<JsonLines>(file.path, share, std::move(column));
 }
 
-bool array_has_column(const std::string& path, const std::string& column) {
+bool array_has_column(const std::string& path, const TextColumn& column) {
   bool found = false;
   Findings().attempt([&] {
     TextStream stream(path, 0, TextStream::BadBytes::mark);
@@ -167,7 +200,7 @@ bool array_has_column(const std::string& path, const std::string& column) {
     json.expect('[');
     json.begin_object();
     while (const std::string* key = json.next_key()) {
-      found = *key == column;
+      found = column ? *key == column : is_one_of(*key, {"prompt", "input_ids", "messages"});
       if (found) return;
       json.skip_value();
     }

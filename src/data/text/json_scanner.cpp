@@ -38,6 +38,12 @@ bool is_json_constant(std::string_view word) {
   return is_one_of(word, {"null", "true", "false", "NaN", "Infinity", "-Infinity"});
 }
 
+/// NumPy and pandas write masks as booleans, and whole numbers as floats.
+std::optional<std::int64_t> whole_number(std::string_view word) {
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  return parse_number<std::int64_t>(word.ends_with(".0") ? word.substr(0, word.size() - 2) : word);
+}
+
 /// Bytes before the first quote, backslash, control character or bad byte.
 std::size_t plain_string_prefix(std::string_view text) {
   constexpr std::uint64_t kOnes = 0x0101010101010101;
@@ -149,6 +155,19 @@ void JsonScanner::end_object() {
   text_.skip(1);
 }
 
+template <typename ReadItem>
+void JsonScanner::read_array(const ReadItem& read_item) {
+  expect('[');
+  descend();
+  if (next() != ']') read_item();
+  while (next() != ']') {
+    expect(',', "`,` or `]`");
+    read_item();
+  }
+  text_.skip(1);
+  --depth_;
+}
+
 void JsonScanner::skip_value() {
   switch (next()) {
     case '{':
@@ -156,7 +175,7 @@ void JsonScanner::skip_value() {
       while (next_key() != nullptr) skip_value();
       break;
     case '[':
-      skip_array();
+      read_array([&] { skip_value(); });
       break;
     case '"':
       text_.skip(1);
@@ -179,16 +198,17 @@ bool JsonScanner::skip_byte_order_mark() {
   return found;
 }
 
-void JsonScanner::skip_array() {
-  expect('[');
-  descend();
-  if (next() != ']') skip_value();
-  while (next() != ']') {
-    expect(',', "`,` or `]`");
+bool JsonScanner::read_numbers(std::vector<std::int64_t>& out, std::size_t limit) {
+  bool has_all = true;
+  read_array([&] {
+    const int first = next();
     skip_value();
-  }
-  text_.skip(1);
-  --depth_;
+    const bool is_word = first != '{' && first != '[' && first != '"';
+    const std::optional<std::int64_t> number = is_word ? whole_number(scratch_) : std::nullopt;
+    has_all = has_all && number && out.size() < limit;
+    if (has_all) out.push_back(*number);
+  });
+  return has_all;
 }
 
 void JsonScanner::skip_word() {

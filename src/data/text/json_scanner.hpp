@@ -32,6 +32,9 @@ class JsonScanner {
   void skip_value();
   /// Skips any value, and returns whether it is null, or the NaN that pandas has in its place.
   bool skip_null();
+  /// Skips an array, and appends its items for as long as they are whole numbers or booleans, and
+  /// no more than `limit`. Returns whether that was all of them.
+  bool read_numbers(std::vector<std::int64_t>& out, std::size_t limit);
   /// There is one wherever files were concatenated. Returns whether it is next.
   bool skip_byte_order_mark();
 
@@ -56,7 +59,8 @@ class JsonScanner {
 
   int take();
   void descend();
-  void skip_array();
+  template <typename ReadItem>
+  void read_array(const ReadItem& read_item);
   void skip_word();
   char32_t read_escape();
   bool read_piece(std::string& out);

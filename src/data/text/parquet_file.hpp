@@ -17,6 +17,7 @@ class ParquetFile {
     std::string name;
     std::string type;  ///< For messages.
     bool is_text = false;
+    bool is_numbers = false;  ///< Each row is a list of integers or booleans.
   };
 
   virtual ~ParquetFile() = default;
@@ -31,9 +32,12 @@ class ParquetFile {
 
   /// The next row's bytes, which last until the next call, or nothing for a null.
   virtual std::optional<std::string_view> next_row() = 0;
+
+  /// The same for a column of numbers, which it appends. False if the row or an item is null.
+  virtual bool next_numbers(std::vector<std::int64_t>& out) = 0;
 };
 
 /// The caller owns the result. The number rises whenever this header changes.
-extern "C" ParquetFile* anygrid_open_parquet_1(const char* path);
+extern "C" ParquetFile* anygrid_open_parquet_2(const char* path);
 
 }  // namespace anygrid

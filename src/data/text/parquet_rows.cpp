@@ -12,7 +12,7 @@
 namespace anygrid {
 namespace {
 
-using OpenParquet = decltype(&anygrid_open_parquet_1);
+using OpenParquet = decltype(&anygrid_open_parquet_2);
 
 /// Loaded on demand and never unloaded: linking Arrow would make every rank of every job map 50 MB
 /// from a shared file system. `path` is for the message.
@@ -26,7 +26,7 @@ OpenParquet load_parquet_reader(const std::string& path) {
     const std::string library = fmt::format("{}/{}/anygrid-parquet.so", programs, folder);
     if (!is_file(library)) continue;
     void* handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* open = handle == nullptr ? nullptr : dlsym(handle, "anygrid_open_parquet_1");
+    void* open = handle == nullptr ? nullptr : dlsym(handle, "anygrid_open_parquet_2");
     if (open != nullptr) return reinterpret_cast<OpenParquet>(open);
     reason = fmt::format(
         "its reader cannot be loaded ({}). Load the module of Apache Arrow that anygrid was built "
@@ -46,20 +46,32 @@ OpenParquet parquet_reader(const std::string& path) {
 /// first row is.
 class ParquetRows : public RowReader {
  public:
-  ParquetRows(const TextFile& file, Range share, const std::string& column)
+  ParquetRows(const TextFile& file, Range share, const TextColumn& column)
       : file_(file), share_(share) {
     const OpenParquet open = parquet_reader(file.path);
+    std::unique_ptr<ParquetFile> parquet;
     std::vector<ParquetFile::Column> columns;
     ask_arrow([&] {
-      parquet_.reset(open(file.path.c_str()));
-      columns = parquet_->columns();
-      for (const Index rows : parquet_->row_groups()) {
+      parquet.reset(open(file.path.c_str()));
+      columns = parquet->columns();
+      for (const Index rows : parquet->row_groups()) {
         if (rows < 0 || rows > std::numeric_limits<Index>::max() - first_rows_.back())
           throw std::runtime_error("a row group states an impossible number of rows");
         first_rows_.push_back(first_rows_.back() + rows);
       }
     });
-    column_ = find_column(columns, column);
+    if (column) {
+      sources_.push_back({std::move(parquet), find_column(columns, *column)});
+      return;
+    }
+    has_records_ = true;
+    for (int i = 0; i < std::ssize(columns); ++i) {
+      const auto& [name, type, is_text, is_numbers] = columns[i];
+      unread_fields_.try_emplace(name);
+      if (std::ranges::count(kExampleFields, name) == 0 || !(is_text || is_numbers)) continue;
+      ask_arrow([&] { parquet.reset(open(file.path.c_str())); });
+      sources_.push_back({std::move(parquet), i, name, is_text});
+    }
   }
 
   Found next() override {
@@ -67,15 +79,33 @@ class ParquetRows : public RowReader {
       if (rows_done_ == first_rows_.back() || file_offset() >= share_.end) return Found::end;
       const int group = groups_begun_++;
       if (file_offset() < share_.begin) rows_done_ = first_rows_[groups_begun_];
-      if (rows_done_ < first_rows_[groups_begun_])
-        ask_arrow([&] { parquet_->begin_row_group(group, column_); });
+      if (rows_done_ == first_rows_[groups_begun_]) continue;
+      for (const Source& source : sources_)
+        ask_arrow([&] { source.file->begin_row_group(group, source.column); });
     }
-    std::optional<std::string_view> row;
-    ask_arrow([&] { row = parquet_->next_row(); });
     ++rows_done_;
-    is_usable_ = row && valid_utf8_prefix(*row) == row->size();
-    unread_ = is_usable_ ? *row : "";
+    if (has_records_) return Found::document;
+    const std::optional<std::string_view> text = next_text(sources_[0]);
+    is_usable_ = text.has_value();
+    unread_ = text.value_or("");
     return Found::document;
+  }
+
+  Record read_record() override {
+    using Kind = FieldValue::Kind;
+    Record record = unread_fields_;
+    for (const Source& source : sources_) {
+      FieldValue& value = record[source.name];
+      if (source.is_text) {
+        const std::optional<std::string_view> text = next_text(source);
+        value = {text ? Kind::text : Kind::null, std::string(text.value_or(""))};
+      } else {
+        ask_arrow([&] {
+          value.kind = source.file->next_numbers(value.numbers) ? Kind::numbers : Kind::null;
+        });
+      }
+    }
+    return record;
   }
 
   bool read(std::string& out, std::size_t limit) override {
@@ -95,6 +125,21 @@ class ParquetRows : public RowReader {
   }
 
  private:
+  /// One column that is read.
+  struct Source {
+    std::unique_ptr<ParquetFile> file;
+    int column = 0;
+    std::string name;
+    bool is_text = true;
+  };
+
+  /// Nothing if it is null or not valid Unicode.
+  std::optional<std::string_view> next_text(const Source& source) const {
+    std::optional<std::string_view> row;
+    ask_arrow([&] { row = source.file->next_row(); });
+    return row && valid_utf8_prefix(*row) == row->size() ? row : std::nullopt;
+  }
+
   template <typename Call>
   void ask_arrow(const Call& call) const {
     try {
@@ -129,8 +174,9 @@ class ParquetRows : public RowReader {
 
   const TextFile& file_;
   Range share_;
-  std::unique_ptr<ParquetFile> parquet_;
-  int column_ = 0;
+  std::vector<Source> sources_;
+  bool has_records_ = false;
+  Record unread_fields_;              ///< Every column, by its name alone.
   std::vector<Index> first_rows_{0};  ///< Of each row group, and then the number of rows.
   int groups_begun_ = 0;
   Index rows_done_ = 0;
@@ -145,7 +191,7 @@ void require_parquet_reader(const std::string& path) {
 }
 
 std::unique_ptr<RowReader> read_parquet_rows(const TextFile& file, Range share,
-                                             const std::string& column) {
+                                             const TextColumn& column) {
   return std::make_unique<ParquetRows>(file, share, column);
 }
 

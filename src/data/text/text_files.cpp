@@ -65,7 +65,7 @@ bool describes_a_dataset(const TextFile& file) {
 }
 
 /// Drops what only accompanies a folder's data.
-void leave_out_companions(std::vector<ExaminedFile>& found, const std::string& column) {
+void leave_out_companions(std::vector<ExaminedFile>& found, const TextColumn& column) {
   const auto has_text = [&](const auto& test) {
     return std::ranges::any_of(found, [&](auto& one) { return one.is_text && test(one.file); });
   };
@@ -110,7 +110,7 @@ std::vector<ExaminedFile> list_text_folder(const std::string& folder, const Text
 }
 
 void warn_if_read_otherwise_today(const std::string& path, const std::vector<ExaminedFile>& files,
-                                  const std::string& column, Findings& findings) {
+                                  const TextColumn& column, Findings& findings) {
   std::vector<TextFile> today;
   Findings ignored;
   ignored.attempt([&] { today = list_text_files(path, ignored, {column}); });
@@ -140,6 +140,13 @@ std::vector<TextFile> list_text_files(const std::string& path, Findings& finding
   if (files.empty()) {
     throw missing_data(
         path, !is_one_of(text_extension(path), {".txt", ".md", ".json", ".jsonl", ".parquet"}));
+  }
+  const auto plain = std::ranges::find_if(files, [](auto& one) { return !one.file.has_rows(); });
+  if (!rules.column && plain != files.end()) {
+    throw InputError(
+        "{} is plain text, but sft_dataloader takes rows: Parquet, or JSON with the ending .jsonl "
+        "or .json. Convert it, or name only the files of examples.",
+        plain->file.path);
   }
   if (rules.as_released) warn_if_read_otherwise_today(path, files, rules.column, findings);
   return accept(std::move(files), findings);

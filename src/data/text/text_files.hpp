@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,8 @@ struct TextFile {
 };
 
 struct TextRules {
-  std::string column = "text";  ///< Tells a folder's arrays of rows from its other JSON arrays.
+  /// Tells a folder's arrays of rows from its other JSON arrays. None for examples to fine-tune on.
+  std::optional<std::string> column = "text";
   /// For a run that version 0.1.0 began. It left out a folder's JSON arrays and whatever it took
   /// for binary, and read `a.jsonl.bgz` as plain text.
   bool as_released = false;

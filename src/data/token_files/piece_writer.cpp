@@ -28,6 +28,7 @@ struct Task {
   };
   std::string text;
   std::vector<Part> parts;
+  std::vector<Example> examples;  ///< In place of those two.
   std::vector<std::int32_t> tokens;
   std::vector<Index> document_ends;  ///< In `tokens`.
   bool voids_open_document = false;  ///< The one that earlier tasks have begun.
@@ -38,13 +39,15 @@ struct Task {
 class TaskSource {
  public:
   TaskSource(const ShardJob& job, Range share, RowTally& tally)
-      : reader_(job.files, share, job.text_column, &tally) {}
+      : reader_(job.files, share, job.examples ? TextColumn() : job.text_column, &tally),
+        examples_(job.examples) {}
 
   bool done() const { return done_; }
   void stop() { done_ = true; }
   Index bytes_done() { return reader_.bytes_done(); }
 
   void fill(Task& task, Encoder& encoder) {
+    if (examples_) return fill_with_examples(task);
     for (int turn = 0; !done_ && task.text.size() < kTaskBytes && turn < 4096; ++turn) {
       if (in_document_) {
         continue_document(task, encoder);
@@ -57,6 +60,19 @@ class TaskSource {
   }
 
  private:
+  void fill_with_examples(Task& task) {
+    std::size_t size = 0;
+    for (int turn = 0; !done_ && size < kTaskBytes && turn < 4096; ++turn) {
+      const DocumentReader::Found found = reader_.next();
+      done_ = found == DocumentReader::Found::end;
+      if (found != DocumentReader::Found::document) continue;
+      std::optional<Example> example = read_example(reader_, *examples_);
+      if (!example) continue;
+      size += example->text.size() + example->tokens.size();
+      task.examples.push_back(std::move(*example));
+    }
+  }
+
   void continue_document(Task& task, Encoder& encoder) {
     const std::size_t before = uncut_.size();
     in_document_ = !reader_.read(uncut_, before + kTaskBytes);
@@ -80,6 +96,7 @@ class TaskSource {
   }
 
   DocumentReader reader_;
+  std::optional<ExampleRules> examples_;
   std::string uncut_;
   bool in_document_ = false;
   bool at_start_ = false;
@@ -91,6 +108,10 @@ void encode_task(Task& task, Encoder& encoder, const ShardJob& job) {
     task.tokens.insert(task.tokens.end(), tokens.begin(), tokens.end());
   };
   const TokenizerTables& tables = job.tokenizer.tables();
+  for (const Example& example : task.examples) {
+    encode_example(example, encoder, tables, *job.examples, task.tokens);
+    task.document_ends.push_back(std::ssize(task.tokens));
+  }
   std::vector<std::int32_t> prefix = job.bos ? std::vector{*job.bos} : tables.prefix;
   if (job.eos && !job.bos) prefix.clear();
   const std::vector<std::int32_t> suffix = job.eos ? std::vector{*job.eos} : tables.suffix;
@@ -150,8 +171,7 @@ struct PieceWriter::Work {
   void begin_stretch() {
     const Range piece = pieces[finished.size()];
     if (!file) {
-      file.emplace(path_of_piece(folder, cuts, piece.begin),
-                   token_width(job.tokenizer.vocabulary_size()));
+      file.emplace(path_of_piece(folder, cuts, piece.begin), job.width());
       settled = {{piece.begin, piece.begin}};
     }
     stretch = intersect({settled.input.end, end_of_stretch(settled.input.end)}, piece);

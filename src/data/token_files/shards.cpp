@@ -72,7 +72,7 @@ class PieceJoiner {
   const ShardJob& job_;
   const std::vector<Index>& cuts_;
   std::string folder_;
-  int width_ = token_width(job_.tokenizer.vocabulary_size());
+  int width_ = job_.width();
   std::vector<InputPiece> pieces_;
   std::size_t next_ = 0;
   std::optional<ShardFile> file_;

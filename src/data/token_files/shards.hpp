@@ -7,7 +7,9 @@
 #include "anygrid/data/tokenize.hpp"
 #include "anygrid/data/tokenizer.hpp"
 #include "anygrid/data/training_data.hpp"
+#include "data/examples/example.hpp"
 #include "data/text/row_tally.hpp"
+#include "token_files.hpp"
 
 namespace anygrid {
 
@@ -20,6 +22,9 @@ struct ShardJob {
   std::optional<std::int32_t> bos;
   Index input_bytes_per_file = Index{1} << 30;
   TokenizingHooks hooks = {};
+  std::optional<ExampleRules> examples = {};  ///< Each row is then one, and its tokens are marked.
+
+  int width() const { return examples ? 4 : token_width(tokenizer.vocabulary_size()); }
 };
 
 struct WrittenShards {

@@ -67,7 +67,10 @@ std::uint64_t cache_key(const ShardJob& job, const Communicator& world) {
   for (const TextFile& file : job.files) {
     key = combine(combine(key, file.facts.bytes), file.has_rows() ? 1 : 0);
   }
-  return combine(combine(key, job.tokenizer.tables().fingerprint), hash_text(job.text_column));
+  key = combine(key, job.tokenizer.tables().fingerprint);
+  if (job.examples)
+    return combine(combine(key, hash_text("examples")), job.examples->eos.value_or(-1));
+  return combine(key, hash_text(job.text_column));
 }
 
 /// Creates it if need be.
@@ -143,7 +146,7 @@ std::string take_unfinished(const std::string& entry, const std::string& staging
   const std::vector<std::string> paths = list_folder(staging);
   if (paths.size() == 2 * pieces.size() &&
       are_intact(pieces, staging, cut_into_shards(job.files, job.input_bytes_per_file),
-                 token_width(job.tokenizer.vocabulary_size()))) {
+                 job.width())) {
     return done;
   }
   for (const std::string& path : paths) std::filesystem::remove(path);
@@ -175,11 +178,8 @@ void make_cache_entry(const std::string& entry, const ShardJob& job, const Commu
   on_first_rank(world, [&] {
     if (written.unfinished) return keep_unfinished(entry, *staging, *written.unfinished);
     write_manifest(path, written);
-    // If another job has published the entry meanwhile, it is as good as ours.
-    if (!staging->rename_to(entry) && read_cache_entry(entry, job).files.empty()) {
-      StagingFolder(parent_folder(entry)).swallow(entry);
-      staging->rename_to(entry);
-    }
+    publish_cache_entry(*staging, entry,
+                        [&] { return !read_cache_entry(entry, job).files.empty(); });
     if (is_folder(entry + kUnfinished))
       StagingFolder(parent_folder(entry)).swallow(entry + kUnfinished);
   });
@@ -188,6 +188,13 @@ void make_cache_entry(const std::string& entry, const ShardJob& job, const Commu
 }
 
 }  // namespace
+
+void publish_cache_entry(StagingFolder& staging, const std::string& entry,
+                         const std::function<bool()>& is_sound) {
+  if (staging.rename_to(entry) || is_sound()) return;
+  StagingFolder(parent_folder(entry)).swallow(entry);
+  staging.rename_to(entry);
+}
 
 bool needs_no_tokenizing(const std::vector<TextFile>& files, const Tokenizer& tokenizer) {
   const auto is_plain = [](const TextFile& file) {

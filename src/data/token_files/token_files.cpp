@@ -63,6 +63,8 @@ TokenFile examine_datatrove(const std::string& path, const WidthHints& hints,
   };
   if (has_metadata && metadata->tokens) check_count(*metadata->tokens, ".metadata");
   if (facts.documents > 0) check_count(indexed, ".index");
+  facts.has_loss_mask = !hints.keeps_guess && exists(file.loss_mask_path());
+  if (facts.has_loss_mask) check_count(File(file.loss_mask_path()).size(), ".loss");
   return file;
 }
 
@@ -198,6 +200,28 @@ void check_bare_files(const std::string& path, const std::vector<TokenFile>& fil
   findings.warnings.push_back(reading + " Set token_size_in_bytes to confirm that.");
 }
 
+void remark_on_loss_masks(const std::string& folder, const std::vector<TokenFile>& files,
+                          const WidthHints& hints, Findings& findings) {
+  const Index masked = std::ranges::count_if(files, [&](const TokenFile& file) {
+    return file.facts.has_loss_mask || (hints.keeps_guess && exists(file.loss_mask_path()));
+  });
+  if (masked == 0) return;
+  if (hints.keeps_guess) {
+    findings.warnings.push_back(fmt::format(
+        "an earlier release began this stage without the .ds.loss files in {}, so every label "
+        "counts until the next stage",
+        folder));
+  } else if (masked < std::ssize(files)) {
+    findings.warnings.push_back(fmt::format(
+        "only {} of the {} token files in {} have a .ds.loss file; in the others, every token is a "
+        "label. Copy the missing ones, unless that is meant",
+        masked, files.size(), folder));
+  } else {
+    findings.notes.push_back(fmt::format(
+        "the .ds.loss files in {} say which tokens are labels; nanotron ignores them", folder));
+  }
+}
+
 void warn_of_neighbours(const std::string& folder, const std::vector<std::string>& paths,
                         Findings& findings) {
   const auto any_named = [&](std::string_view part, std::string_view ending) {
@@ -205,10 +229,6 @@ void warn_of_neighbours(const std::string& folder, const std::vector<std::string
       return path.ends_with(ending) && base_name(path).find(part) != std::string_view::npos;
     });
   };
-  if (any_named("", ".ds.loss")) {
-    findings.warnings.push_back(
-        fmt::format("the .ds.loss files in {} are not used: every label counts.", folder));
-  }
   const std::string_view ending = any_named("", ".bin") || any_named("", ".ds") ? ".bin" : ".npy";
   if (ending != ".npy" && any_named("", ".npy")) {
     findings.notes.push_back(
@@ -267,6 +287,7 @@ std::vector<TokenFile> list_token_files(const std::string& path, const WidthHint
     }
   }
   check_bare_files(path, files, hints, findings);
+  remark_on_loss_masks(path, files, hints, findings);
   if (files.empty()) {
     throw InputError(
         "{} holds no token files (.ds, .bin or .npy); folders inside it are not searched. For "

@@ -30,6 +30,7 @@ struct TokenFile {
     Index row = 0;          ///< Tokens in a row, if it is a NumPy array that has rows.
     /// It lists no document, or begins with a disk sector of zeros: valid, but unlikely.
     bool has_blank_index = false;
+    bool has_loss_mask = false;  ///< A byte for each token, which is 0 unless that is a label.
   };
   std::string path;
   Facts facts;
@@ -37,6 +38,7 @@ struct TokenFile {
   TokenizerRecord tokenizer;
 
   std::string index_path() const;
+  std::string loss_mask_path() const { return path + ".loss"; }
 
   /// For a file without a header. Throws InputError if it ends inside a token.
   void count_whole_tokens();
@@ -54,7 +56,8 @@ struct TokenFile {
 struct WidthHints {
   std::optional<int> configured;
   Index vocabulary = 0;
-  /// In a stage that a release began, the vocabulary outranks what a .ds file looks like.
+  /// In a stage that a release began, the vocabulary outranks what a .ds file looks like, and no
+  /// loss mask is read.
   bool keeps_guess = false;
 };
 

@@ -13,7 +13,7 @@
 namespace anygrid::profile {
 namespace {
 
-constexpr std::array kCategories = {"operation", "host",      "TP",   "DP",
+constexpr std::array kCategories = {"operation", "host",      "TP",   "CP",  "DP",
                                     "pipeline",  "all ranks", "pass", "step"};
 
 /// This rank's items of `traceEvents`.
