@@ -13,4 +13,5 @@ $(BUILD)/bench/checkpoint_memory: $(BUILD)/obj/tests/bench/memory/checkpoint.o $
 
 .PHONY: bench
 bench: $(PROGRAM) $(BUILD)/bench/kernels $(BUILD)/bench/checkpoint_memory ## measure speed beside PyTorch (BENCH="small --rounds 1" picks parts)
-	@. tests/mpi-env.sh && $(BENCH_PYTHON) -B tests/bench/bench.py --build $(BUILD) $(BENCH)
+	@bash -c 'source tests/mpi-env.sh && "$$@"' - \
+	  $(BENCH_PYTHON) -B tests/bench/bench.py --build $(BUILD) $(BENCH)

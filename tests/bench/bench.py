@@ -167,7 +167,7 @@ def packing(runner: Runner, count: int) -> Rounds:
         padding = float(output.partition("% padding")[0].split()[-1])
         return {"% filled": 100 - padding, "MiB": peaks[0], "run s": seconds}
 
-    return take_turns({f"{rows:,} rows": partial(of, rows) for rows in (10**5, 10**6)}, count, {})
+    return take_turns({f"{rows:,} rows": partial(of, rows) for rows in (3 * 10**5, 3 * 10**6)}, count, {})
 
 
 def growth(runner: Runner, count: int) -> Rounds:
