@@ -62,8 +62,8 @@ def test_ids_and_masks(
     table = pa.table(
         {
             "messages": [[{"role": "user", "content": "unread"}]] * (len(IDS) + 2),
-            "input_ids": pa.array([[], *IDS, None], ids_type),
-            "assistant_masks": pa.array([[], *MASKS, None]).cast(mask_type),
+            "input_ids": pa.array([[], *IDS, []], ids_type),
+            "assistant_masks": pa.array([[], *MASKS, []]).cast(mask_type),
         }
     )
     expect_score(evaluate(tmp_path, table, **options), model, IDS, MASKS)

@@ -79,6 +79,8 @@ std::string describe_examples(const ExampleCounts& counts, const PackingRules& r
 std::vector<std::string> judge_examples(const ExampleCounts& counts, const PackingRules& rules,
                                         const std::string& name) {
   const std::string reach = fmt::format("sequence_length + 1 = {} tokens", rules.capacity);
+  if (counts.examples + counts.unlabelled == 0)
+    throw InputError("{} has no rows. Name the files that hold the examples.", name);
   if (counts.examples == 0) {
     throw InputError(
         "of the {} of {}, none has a label within its first {}. Raise sequence_length, or see that "
