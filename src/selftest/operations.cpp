@@ -339,6 +339,8 @@ std::vector<Operation> all_operations() {
           cached_attention_cases(),
           part_attention_cases(),
           {"swiglu, both ways", Precision::rounded, kSizes, try_swiglu},
+          router_cases(),
+          row_cases(),
           {"head and loss, both ways", Precision::chained, kHeads.size(), try_head},
           {"add_squares", Precision::rounded, kSizes, try_add_squares},
           {"bin_squares", Precision::exact, kSizes, try_bin_squares},

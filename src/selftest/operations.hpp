@@ -12,5 +12,7 @@ std::vector<Operation> all_operations();
 Operation attention_cases();
 Operation cached_attention_cases();
 Operation part_attention_cases();
+Operation router_cases();
+Operation row_cases();
 
 }  // namespace anygrid::checks

@@ -137,6 +137,27 @@ BOOST_AUTO_TEST_CASE(a_bad_count_of_blocks_is_refused) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(no_routing_needs_a_plan_that_prepare_has_not_made) {
+  const std::unique_ptr<Backend> gpu = make_cuda_backend(0);
+  gpu->prepare({.tokens = 150,
+                .length = 150,
+                .hidden = 8,
+                .heads = 1,
+                .kv_heads = 1,
+                .head_dim = 8,
+                .expert_widths = {16}});
+  const test::Setting fault("STAND_IN_FAULT", "cublas-refuses");
+  const std::array memory = {gpu->allocate(1 << 15), gpu->allocate(1 << 15),
+                             gpu->allocate(1 << 15)};
+  const auto weight_gradient = [&](Index rows) {
+    gpu->matmul({memory[0].get(), DType::f32, 32, 8, 8},
+                transposed({memory[1].get(), DType::f32, rows, 32, 32}),
+                Tensor{memory[2].get(), DType::f32, rows, 8, 8}, Write::add);
+  };
+  for (const Index rows : {64, 128, 192}) BOOST_CHECK_NO_THROW(weight_gradient(rows));
+  BOOST_CHECK_THROW(weight_gradient(100), RunError);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace anygrid::cuda

@@ -199,6 +199,24 @@ void gates(Backend& backend) {
   }
 }
 
+void mixtures(Backend& backend) {
+  Trial trial(backend, "route, route_backward, gather_rows and dot_rows");
+  for (const Index width : kWidths) {
+    const Index chosen = std::min<Index>(width, 3);
+    const Routing routing{trial.random(9, width + 1, 5), trial.zeros(9, chosen, DType::i32),
+                          trial.zeros(9, chosen + 1), width % 4 == 0};
+    trial->route(routing);
+    const BalanceLoss balance{trial.random(2, width), trial.integers(9, {-1, 2}), 0.3F,
+                              trial.zeros(1, 1, DType::f64)};
+    trial->route_backward(routing, trial.random(9, chosen + 1), balance);
+    const Tensor rows = trial.random(9, width);
+    const Tensor sums = trial.zeros(9, width);
+    const Tensor picks = trial.integers(routing.weights.size(), {-1, 9});
+    trial->gather_rows(sums, rows, picks.matrix(9, chosen + 1), routing.weights);
+    trial->dot_rows(trial.zeros(9, 1), rows, sums);
+  }
+}
+
 /// Over two slices of the vocabulary.
 void score(Trial& trial, Index tokens, Index hidden, Index words) {
   const Tensor x = trial.random(tokens, hidden);
@@ -287,7 +305,8 @@ int main() {
   backend->prepare({.hidden = 410, .head_dim = 66});
   fmt::print(stderr, "{}\n", backend->description());
   fmt::print("arithmetic {}\n", kArithmeticVersion);
-  for (const auto run : {sums, products, embeddings, norms, rotations, attentions,
-                         attention_of_parts, gates, heads, reductions, updates, host_arithmetic})
+  for (const auto run :
+       {sums, products, embeddings, norms, rotations, attentions, attention_of_parts, gates,
+        mixtures, heads, reductions, updates, host_arithmetic})
     run(*backend);
 }

@@ -99,6 +99,25 @@ class FaultyBackend final : public Backend {
     spoil("swiglu_backward dgate", gate_up.col_range({0, dout.cols}));
     spoil("swiglu_backward dup", gate_up);
   }
+  void route(const Routing& routing) override {
+    cpu_->route(routing);
+    spoil("route scores", routing.scores);
+    spoil("route choices", routing.choices);
+    spoil("route weights", routing.weights);
+  }
+  void route_backward(const Routing& routing, Tensor dots, const BalanceLoss& balance) override {
+    cpu_->route_backward(routing, dots, balance);
+    spoil("route_backward dlogits", routing.scores);
+    spoil("route_backward loss", balance.total);
+  }
+  void gather_rows(Tensor out, Tensor in, Tensor picks, Tensor weights) override {
+    cpu_->gather_rows(out, in, picks, weights);
+    spoil("gather_rows", out);
+  }
+  void dot_rows(Tensor out, Tensor a, Tensor b) override {
+    cpu_->dot_rows(out, a, b);
+    spoil("dot_rows", out);
+  }
   void head_statistics(Tensor statistics, const HeadSlice& slice) override {
     cpu_->head_statistics(statistics, slice);
     spoil("head_statistics maximum", statistics.col_range({0, 1}));
@@ -138,13 +157,14 @@ class FaultyBackend final : public Backend {
   }
 
  private:
-  /// Adds 0.001 to a floating-point number, and 1 to an integer.
+  /// Adds 0.001 to a floating-point number and 1 to a counter, and makes an index 0.
   void spoil(std::string_view name, const Tensor& result) const {
     if (name != fault_ || result.empty()) return;
     const Index last = (result.rows - 1) * result.stride + result.cols - 1;
     if (result.dtype == DType::f32) result.as<float>()[last] += 1e-3F;
     if (result.dtype == DType::f64) result.as<double>()[last] += 1e-3;
     if (result.dtype == DType::u64) result.as<std::uint64_t>()[last] += 1;
+    if (result.dtype == DType::i32) result.as<std::int32_t>()[last] = 0;
   }
 
   std::string fault_;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -75,6 +77,26 @@ struct HeadSlice {
   Tensor scratch;  ///< head_scratch_bytes() that head_statistics leaves for head_backward.
 };
 
+/// A router's choice of k among E experts for each of T tokens. A shared expert adds a last column
+/// to `scores` and `weights`.
+struct Routing {
+  Tensor scores;   ///< [T, E] float32
+  Tensor choices;  ///< [T, k] int32, each row ascending.
+  Tensor weights;  ///< [T, k] float32
+  bool normalises = false;
+
+  Index experts() const { return scores.cols - (weights.cols - choices.cols); }
+};
+
+/// The balance loss of a token: the sum of its scores, each times its sequence's load there.
+struct BalanceLoss {
+  Tensor loads;      ///< [sequences, E] float32
+  Tensor sequences;  ///< [1, T] int32: each token's row of `loads`; negative for padding.
+  float scale = 0;   ///< Of its gradient.
+  /// [1, 1] float64. Each token adds a multiple of 2^-28, so the order of the sum leaves no trace.
+  Tensor total;
+};
+
 struct AdamStep {
   float rate = 0;
   float beta1 = 0;
@@ -115,6 +137,8 @@ struct StepShape {
   bool every_layer_has_window = false;
   Index keys = 0;      ///< Of a sequence, up to its last query, if they lie apart from the queries.
   Zigzag zigzag = {};  ///< If it cuts the sequences, `tokens` are those of one pair.
+  /// Of the first and the last slice, for routed experts and then a shared one; 0 for none.
+  std::array<Index, 4> expert_widths = {};
 };
 
 /// bin_squares has two integers for each float32 exponent.
@@ -266,6 +290,35 @@ class Backend {
 
   /// Whether each row of a matmul has the same bits, however many rows the call has.
   virtual bool product_rows_are_independent() const { return false; }
+
+  // Experts; a back end without these throws --------------------------------------------------
+
+  /// Turns the logits in `scores` into their softmax, and chooses the k largest, the lowest index
+  /// among equals. Their weights are their scores, perhaps divided by their sum. A shared expert's
+  /// weight is the sigmoid of its logit. The choices are valid whatever the logits are.
+  virtual void route(const Routing& /*routing*/) { lack_experts(); }
+
+  /// Overwrites `scores` with the logits' gradient, which is zero for padding. `dots` [T, k]
+  /// float32 has each weight times its own gradient.
+  virtual void route_backward(const Routing& /*routing*/, Tensor /*dots*/,
+                              const BalanceLoss& /*balance*/) {
+    lack_experts();
+  }
+
+  /// Row i of `out` is the sum, in order, of weights[i, j] times row picks[i, j] of `in`. A
+  /// negative pick adds nothing. picks: [n, k] int32; weights: [n, k] float32, or empty for ones.
+  /// `out` and `in` are both float32 or both of the compute type.
+  virtual void gather_rows(Tensor /*out*/, Tensor /*in*/, Tensor /*picks*/, Tensor /*weights*/) {
+    lack_experts();
+  }
+
+  /// out [n, 1] float32 has the dot product of each row of `a` with that of `b`.
+  virtual void dot_rows(Tensor /*out*/, Tensor /*a*/, Tensor /*b*/) { lack_experts(); }
+
+ private:
+  [[noreturn]] static void lack_experts() {
+    throw std::logic_error("this back end cannot run experts");
+  }
 };
 
 }  // namespace anygrid

@@ -153,6 +153,18 @@ class CpuBackend final : public Backend {
     kernels_.swiglu_backward(team_, gate_up, dout);
   }
 
+  void route(const Routing& routing) override { kernels_.route(team_, routing); }
+
+  void route_backward(const Routing& routing, Tensor dots, const BalanceLoss& balance) override {
+    kernels_.route_backward(team_, routing, dots, balance);
+  }
+
+  void gather_rows(Tensor out, Tensor in, Tensor picks, Tensor weights) override {
+    kernels_.gather_rows(team_, out, in, picks, weights);
+  }
+
+  void dot_rows(Tensor out, Tensor a, Tensor b) override { kernels_.dot_rows(team_, out, a, b); }
+
   void head_statistics(Tensor statistics, const HeadSlice& slice) override {
     const Index floats = head_scratch_floats(slice.x.rows, slice.x.cols, slice.vocabulary.size());
     ensure(floats * size_of(DType::f32) <= slice.scratch.bytes(), "the head's scratch suffices");

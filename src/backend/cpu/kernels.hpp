@@ -37,6 +37,12 @@ void attention_backward(const Team& team, Tensor dqkv, Tensor dout, const Attent
 void swiglu(const Team& team, Tensor out, Tensor gate_up);
 void swiglu_backward(const Team& team, Tensor gate_up, Tensor dout);
 
+void route(const Team& team, const Routing& routing);
+void route_backward(const Team& team, const Routing& routing, Tensor dots,
+                    const BalanceLoss& balance);
+void gather_rows(const Team& team, Tensor out, Tensor in, Tensor picks, Tensor weights);
+void dot_rows(const Team& team, Tensor out, Tensor a, Tensor b);
+
 void head_statistics(const Team& team, Tensor statistics, const HeadSlice& slice);
 void cross_entropy(Tensor loss, Tensor log_sums, Tensor statistics, Tensor labels, float z_loss);
 void head_backward(const Team& team, Tensor dx, Tensor dweight, Write write_dweight,
@@ -78,6 +84,10 @@ struct Kernels {
   decltype(&cpu::attention_backward) attention_backward;
   decltype(&cpu::swiglu) swiglu;
   decltype(&cpu::swiglu_backward) swiglu_backward;
+  decltype(&cpu::route) route;
+  decltype(&cpu::route_backward) route_backward;
+  decltype(&cpu::gather_rows) gather_rows;
+  decltype(&cpu::dot_rows) dot_rows;
   decltype(&cpu::head_statistics) head_statistics;
   decltype(&cpu::cross_entropy) cross_entropy;
   decltype(&cpu::head_backward) head_backward;

@@ -3,6 +3,7 @@
 #include "anygrid/core/text.hpp"
 #include "attention_paths.hpp"
 #include "entry.hpp"
+#include "expert_rehearsal.hpp"
 #include "gpu.hpp"
 #include "kernels.hpp"
 #include "products.hpp"
@@ -58,6 +59,7 @@ class CudaBackend final : public Backend {
     products_.prepare();
     attention_.prepare(shape);  // First, since its checks may leave more scratch than was planned.
     queue_.reserve_scratch(scratch_bytes(shape));
+    rehearse_experts(*this, shape);
   }
 
   Allocation allocate(Index bytes) override {
@@ -123,6 +125,18 @@ class CudaBackend final : public Backend {
   void swiglu_backward(Tensor gate_up, Tensor dout) override {
     kernels::swiglu_backward(queue_, gate_up, dout);
   }
+
+  void route(const Routing& routing) override { kernels::route(queue_, routing); }
+
+  void route_backward(const Routing& routing, Tensor dots, const BalanceLoss& balance) override {
+    kernels::route_backward(queue_, routing, dots, balance);
+  }
+
+  void gather_rows(Tensor out, Tensor in, Tensor picks, Tensor weights) override {
+    kernels::gather_rows(queue_, out, in, picks, weights);
+  }
+
+  void dot_rows(Tensor out, Tensor a, Tensor b) override { kernels::dot_rows(queue_, out, a, b); }
 
   void head_statistics(Tensor statistics, const HeadSlice& slice) override {
     const Tensor logits = logits_of(slice);

@@ -25,6 +25,12 @@ void cross_entropy(const Queue& queue, Tensor loss, Tensor log_sums, Tensor stat
 void logit_gradients(const Queue& queue, Tensor logits, const HeadSlice& slice, Tensor log_sums,
                      float z_loss);
 
+// experts.cu
+void route(const Queue& queue, const Routing& routing);
+void route_backward(Queue& queue, const Routing& routing, Tensor dots, const BalanceLoss& balance);
+void gather_rows(const Queue& queue, Tensor out, Tensor in, Tensor picks, Tensor weights);
+void dot_rows(const Queue& queue, Tensor out, Tensor a, Tensor b);
+
 // norm.cu
 /// Unless `b` is empty, first writes sum = a + b, and normalises that in place of `a`.
 void add_rms_norm(const Queue& queue, Tensor out, Tensor sum, Tensor a, Tensor b, const Norm& norm);

@@ -48,6 +48,12 @@ class ReferenceBackend final : public Backend {
   void swiglu(Tensor out, Tensor gate_up) override;
   void swiglu_backward(Tensor gate_up, Tensor dout) override;
 
+  // experts.cpp
+  void route(const Routing& routing) override;
+  void route_backward(const Routing& routing, Tensor dots, const BalanceLoss& balance) override;
+  void gather_rows(Tensor out, Tensor in, Tensor picks, Tensor weights) override;
+  void dot_rows(Tensor out, Tensor a, Tensor b) override;
+
   // softmax.cpp
   void attention(const Attention& attention) override;
   void attention_backward(Tensor dqkv, Tensor dout, const Attention& attention) override;

@@ -152,6 +152,28 @@ class TimedBackend final : public Backend {
     inner_->swiglu_backward(gate_up, dout);
   }
 
+  void route(const Routing& routing) override {
+    const Span span = time("route", routing.scores, moving(routing.scores, routing.scores));
+    inner_->route(routing);
+  }
+
+  void route_backward(const Routing& routing, Tensor dots, const BalanceLoss& balance) override {
+    const Span span =
+        time("route_backward", routing.scores, moving(routing.scores, routing.scores));
+    inner_->route_backward(routing, dots, balance);
+  }
+
+  void gather_rows(Tensor out, Tensor in, Tensor picks, Tensor weights) override {
+    const Span span = time("gather_rows", {.bytes = (1 + picks.cols) * out.bytes()}, "{} of {}",
+                           picks.cols, out.cols);
+    inner_->gather_rows(out, in, picks, weights);
+  }
+
+  void dot_rows(Tensor out, Tensor a, Tensor b) override {
+    const Span span = time("dot_rows", a, moving(a, b));
+    inner_->dot_rows(out, a, b);
+  }
+
   void head_statistics(Tensor statistics, const HeadSlice& slice) override {
     const Span span = time("head_statistics", slice, 1, moving(slice.x, slice.weight));
     inner_->head_statistics(statistics, slice);
