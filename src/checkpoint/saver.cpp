@@ -41,6 +41,7 @@ class Saver::Work {
     ensure(!saving_.is_uncollected(), "the previous save has been collected");
     const Stopwatch since_asked;
     header.grid = layout_.grid();
+    header.factors = layout_.factors();
     header.slices = layout_.slices();
     std::vector<Tally> tallies = world_.agree([&] {
       if (snapshot_) snapshot_->take(live, backend_);

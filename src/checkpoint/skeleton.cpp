@@ -90,16 +90,24 @@ Handle create_dataset(hid_t root, const std::string& path, hid_t type, hid_t spa
   return Handle(H5Dcreate2(root, path.c_str(), type, space, link, creation, H5P_DEFAULT));
 }
 
-void put_header(hid_t root, const CheckpointHeader& header) {
-  put_count(root, "format_version", kFormatVersion);
+Index format_version_for(const std::vector<Dataset>& datasets) {
+  const auto is_expert = [](const Dataset& one) {
+    return one.name.find(".mlp.experts.") != std::string::npos;
+  };
+  return std::ranges::any_of(datasets, is_expert) ? kExpertsFormatVersion : kFormatVersion;
+}
+
+void put_header(hid_t root, const CheckpointHeader& header, Index format_version) {
+  put_count(root, "format_version", format_version);
   put_count(root, "step", header.progress.step);
   put_count(root, "consumed_samples", header.progress.consumed_samples);
   put_count(root, "adam_step", header.progress.adam_step);
   put_hash(root, "digest", 0);
   put_string(root, "source", header.sources.empty() ? "" : header.sources.front());
   put_count(root, "tp", header.grid.tp);
-  put_count(root, "dp", header.grid.dp / header.cp);
-  put_count(root, "cp", header.cp);
+  put_count(root, "dp", header.grid.dp / header.factors.cp);
+  put_count(root, "cp", header.factors.cp);
+  put_count(root, "ep", header.factors.ep);
   put_count(root, "pp", header.grid.pp);
   put_count(root, "slices", header.slices);
   put_string(root, "program_version", std::string(kVersion));
@@ -141,7 +149,7 @@ Skeleton::Skeleton(const CheckpointHeader& header, std::vector<Text>& texts,
   contents.reserve(texts.size() + datasets.size());
   try {
     Handle root = create_root(image_, std::ssize(datasets));
-    put_header(root, header);
+    put_header(root, header, format_version_for(datasets));
     for (Text& text : texts) contents.push_back(place(root, text));
     for (Dataset& dataset : datasets) contents.push_back(place(root, dataset));
     root.close();

@@ -16,7 +16,7 @@ bool is_saved(const Layout& layout, UnitId unit) {
 Index Snapshot::bytes(const Layout& layout, GridPoint point) {
   Index elements = 0;
   for (const UnitId unit : layout.stored_units(point.pp)) {
-    if (is_saved(layout, unit)) elements += layout.unit(unit, point.tp).shards[point.dp].size();
+    if (is_saved(layout, unit)) elements += layout.unit_at(unit, point).own_shard().size();
   }
   return elements * std::ssize(kSlots) * kValueBytes;
 }
@@ -35,8 +35,8 @@ Snapshot::Snapshot(const Layout& layout, GridPoint point)
   for (Index at = 0; at < size; at += kPageBytes) next[at] = std::byte{1};
   for (const UnitId id : layout.stored_units(point.pp)) {
     UnitState& unit =
-        state_.emplace_back(UnitState{.unit = id, .layout = layout.unit(id, point.tp)});
-    unit.shard = unit.layout.shards[point.dp];
+        state_.emplace_back(UnitState{.unit = id, .layout = layout.unit_at(id, point)});
+    unit.shard = unit.layout.own_shard();
     const Range range = is_saved(layout, unit.unit) ? unit.shard : Range{};
     for (HeldRange& slot : unit.slots) {
       slot = {range, {next, DType::f32, 1, range.size(), range.size()}};

@@ -72,10 +72,14 @@ class StructureReader {
         is_one_integer(open_attribute(file, name))
             ? std::to_string(static_cast<Index>(integer(file, name, H5T_NATIVE_INT64)))
             : "of an unknown kind";
-    if (version == std::to_string(kFormatVersion)) return;
+    if (version == std::to_string(kFormatVersion) ||
+        version == std::to_string(kExpertsFormatVersion)) {
+      return;
+    }
     throw RunError(
-        "{} has format version {}, but anygrid {} knows only version {}; use a newer anygrid",
-        file_.path(), version, kVersion, kFormatVersion);
+        "{} has format version {}, but anygrid {} knows only versions {} and {}; use a newer "
+        "anygrid",
+        file_.path(), version, kVersion, kFormatVersion, kExpertsFormatVersion);
   }
 
   void read_attributes(hid_t root) {
@@ -101,8 +105,8 @@ class StructureReader {
       return static_cast<int>(std::clamp<Index>(count_or(name, 1), 1, most));
     };
     header.exact_max_cp = factor("exact_max_cp");
-    header.cp = factor("cp");
-    header.grid.dp *= header.cp;
+    header.factors = {factor("cp"), factor("ep")};
+    header.grid.dp *= header.factors.cp;
   }
 
   void read_texts(const Group& root) {

@@ -108,6 +108,9 @@ void describe(CLI::App& app, JobArguments& job) {
          "--dp", job.dp,
          "Data-parallel replicas (default: ranks / (tp x cp x pp)); never changes the batch")
       ->transform(rank_count());
+  app.add_option("--ep", job.ep,
+                 "Replicas that divide the experts among them (default: the config's)")
+      ->transform(rank_count());
   app.add_option("--pp", job.pp, "Pipeline stages (default: the config's)")
       ->transform(rank_count());
   app.add_option("--zero", job.zero,
@@ -163,7 +166,8 @@ void describe(CLI::App& app, ReplayArguments& replay) {
 void describe(CLI::App& app, SamplesArguments& samples) {
   describe(app, samples.job);
   // The command line of `train` may be reused, although the grid changes no sample.
-  for (const char* option : {"--tp", "--cp", "--dp", "--pp", "--zero", "--grid", "--device"})
+  for (const char* option :
+       {"--tp", "--cp", "--dp", "--ep", "--pp", "--zero", "--grid", "--device"})
     app.get_option(option)->group("");
   for (const char* option : {"--stop-at", "--profile"}) app.remove_option(app.get_option(option));
   app.add_option("--step", samples.step, "The step whose samples to show")

@@ -42,9 +42,10 @@ OrderedJson checkpoint_json(const CheckpointReader& reader) {
           {"digest", format_digest(header.digest)},
           {"grid",
            {{"tp", header.grid.tp},
-            {"dp", header.grid.dp / header.cp},
+            {"dp", header.grid.dp / header.factors.cp},
             {"pp", header.grid.pp},
-            {"cp", header.cp}}},
+            {"cp", header.factors.cp},
+            {"ep", header.factors.ep}}},
           {"slices", header.slices},
           {"parameters", stored_parameters(reader)},
           {"has_optimizer", header.has_optimizer},
@@ -74,8 +75,8 @@ void print_checkpoint(const CheckpointReader& reader, Console& console) {
   add("digest", format_digest(header.digest));
   add("parameters", fmt::format("{}, {} optimizer state", format_count(stored_parameters(reader)),
                                 header.has_optimizer ? "with" : "without"));
-  add("grid",
-      fmt::format("{}, {}", to_string(header.grid, header.cp), plural(header.slices, "slice")));
+  add("grid", fmt::format("{}, {}", to_string(header.grid, header.factors),
+                          plural(header.slices, "slice")));
   add("written by", fmt::format("anygrid {}, build {}, arithmetic {}", header.program_version,
                                 header.build_id, header.arithmetic_version));
   add("computed on", header.fingerprint);

@@ -47,6 +47,7 @@ ParsedConfig load_job_config(const JobArguments& arguments, const Communicator& 
         world, [&] { return std::to_string(default_exact_max_cp(config, arguments.resume)); }));
   }
   config.parallelism.cp = arguments.cp.value_or(config.parallelism.cp);
+  config.parallelism.ep = arguments.ep.value_or(config.parallelism.ep);
   config.parallelism.tp = arguments.tp.value_or(config.parallelism.tp);
   config.parallelism.pp = arguments.pp.value_or(config.parallelism.pp);
   config.optimizer.zero_stage = arguments.zero.value_or(config.optimizer.zero_stage);

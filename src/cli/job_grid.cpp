@@ -24,6 +24,7 @@ GridSpace space_left_by(const JobArguments& arguments, const Config& config) {
   GridSpace space{.dp = arguments.dp};
   if (arguments.tp || is_set(arguments, "tp")) space.tp = keys.tp;
   if (arguments.cp || is_set(arguments, "context_parallel_size")) space.cp = keys.cp;
+  if (arguments.ep || is_set(arguments, "expert_parallel_size")) space.ep = keys.ep;
   if (arguments.pp || is_set(arguments, "pp")) space.pp = keys.pp;
   if (arguments.zero || is_set(arguments, "zero_stage", "optimizer"))
     space.zero_stages = {config.optimizer.zero_stage};
@@ -60,6 +61,7 @@ std::optional<GridShape> choose_own_grid(Config& config, const JobArguments& arg
   if (!best) {  // The plainest grid that the flags allow shows why.
     keys.tp = space.tp.value_or(1);
     keys.cp = space.cp.value_or(1);
+    keys.ep = space.ep.value_or(1);
     keys.pp = space.pp.value_or(1);
     keys.virtual_stages = space.virtual_stages.front();
     return choose_grid(config, resources.ranks, space.dp, findings);

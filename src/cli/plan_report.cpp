@@ -21,7 +21,8 @@ OrderedJson traffic_json(const Traffic& traffic) {
   return {{"tp", rounded(traffic.tp)},
           {"dp", rounded(traffic.dp)},
           {"pp", rounded(traffic.pipeline)},
-          {"cp", rounded(traffic.cp)}};
+          {"cp", rounded(traffic.cp)},
+          {"ep", rounded(traffic.ep)}};
 }
 
 OrderedJson cost_json(const StepCost& cost) {
@@ -40,7 +41,8 @@ OrderedJson plan_json(const RunPlan& plan, const MemoryForecast& memory) {
         {"dp", plan.replicas()},
         {"pp", grid.pp},
         {"zero", zero},
-        {"cp", plan.cp()}}},
+        {"cp", plan.cp()},
+        {"ep", plan.ep()}}},
       {"device", plan.device() == Device::cpu ? "cpu" : "cuda"},
       {"micro_batches", plan.batch().micro_batches()},
       {"layers_per_stage", layers_per_stage(plan.layout())},
@@ -151,9 +153,10 @@ void print_plan_text(PlanReport& report, Console& console) {
     summarise(*report.plan, report.memory, console);
     say_item(console, "device", report.device);
     say_item(console, "traffic",
-             fmt::format("a rank sends up to {} over TP, {}{} over DP and {} over PP in a step",
+             fmt::format("a rank sends up to {} over TP, {}{}{} over DP and {} over PP in a step",
                          bytes(traffic.tp), traffic.cp > 0 ? bytes(traffic.cp) + " over CP, " : "",
-                         bytes(traffic.dp), bytes(traffic.pipeline)));
+                         traffic.ep > 0 ? bytes(traffic.ep) + " over EP, " : "", bytes(traffic.dp),
+                         bytes(traffic.pipeline)));
     say_item(console, "checkpoint", format_bytes(checkpoint_file_bytes(report.plan->layout())));
     print_budget(report.budget, assumed_speeds(*report.plan), console);
   }
@@ -168,9 +171,12 @@ void print_plan_text(PlanReport& report, Console& console) {
 }
 
 void print_plan_json(const PlanReport& report, Console& console) {
-  OrderedJson json = {{"parameters", nullptr}, {"global_batch_size", nullptr}};
+  OrderedJson json = {
+      {"parameters", nullptr}, {"active_parameters", nullptr}, {"global_batch_size", nullptr}};
   if (report.config) {
-    json["parameters"] = ParameterTable(report.config->model).element_count();
+    const ParameterTable table(report.config->model);
+    json["parameters"] = table.element_count();
+    json["active_parameters"] = table.active_element_count();
     json["global_batch_size"] = report.config->tokens.global_batch_size;
   }
   json.update(report.plan ? plan_json(*report.plan, report.memory)

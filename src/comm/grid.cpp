@@ -1,5 +1,7 @@
 #include "anygrid/comm/grid.hpp"
 
+#include <tuple>
+
 #include "anygrid/comm/mpi_collectives.hpp"
 #ifdef ANYGRID_CUDA
 #include "nccl/gpu_collectives.hpp"
@@ -44,9 +46,9 @@ Link link_through(const std::unique_ptr<Collectives>& pair) {
 }  // namespace
 
 Grid::Grid(const Communicator& world, GridShape shape, Backend& backend, bool ranks_share_gpu)
-    : Grid(world, shape, 1, backend, ranks_share_gpu) {}
+    : Grid(world, shape, {}, backend, ranks_share_gpu) {}
 
-Grid::Grid(const Communicator& world, GridShape shape, int cp, Backend& backend,
+Grid::Grid(const Communicator& world, GridShape shape, DpFactors factors, Backend& backend,
            bool ranks_share_gpu)
     : world_(world),
       shape_(checked(shape, world)),
@@ -54,7 +56,8 @@ Grid::Grid(const Communicator& world, GridShape shape, int cp, Backend& backend,
       tp_host_(world.split(shape.rank_of({0, point_.dp, point_.pp}), "its tensor-parallel group")),
       dp_host_(world.split(shape.rank_of({point_.tp, 0, point_.pp}), "its data-parallel group")),
       pp_host_(world.split(shape.rank_of({point_.tp, point_.dp, 0}), "its pipeline")),
-      stage_host_(world.split(point_.pp, "its pipeline stage")) {
+      stage_host_(world.split(point_.pp, "its pipeline stage")),
+      expert_dp_host_(dp_host_.split(factors.ep_rank(point_.dp), "the replicas of its experts")) {
 #ifdef ANYGRID_CUDA
   if (backend.device() == Device::cuda) expect_one_block_cap(world);
 #endif
@@ -65,9 +68,17 @@ Grid::Grid(const Communicator& world, GridShape shape, int cp, Backend& backend,
   const int stages = shape.pp;
   tp_ = on_device(tp_host_.duplicate());
   dp_ = on_device(dp_host_.duplicate());
-  ensure(shape.dp % cp == 0, "the DP axis holds whole CP groups");
-  cp_ = on_device(cp == 1 ? world.alone()
-                          : dp_host_.split(point_.dp / cp, "its context-parallel group"));
+  const auto [cp, ep] = factors;
+  ensure(shape.dp % (cp * ep) == 0, "the DP axis holds whole CP and EP groups");
+  const auto within_dp = [&](int size, int colour, const char* name) {
+    const auto ranks = [&] { return size == 1 ? world.alone() : dp_host_.split(colour, name); };
+    std::unique_ptr<Collectives> counts = make_mpi_collectives(ranks(), name);
+    return std::pair(on_device(ranks()), std::move(counts));
+  };
+  std::tie(cp_, cp_counts_) = within_dp(cp, point_.dp / cp, "its context-parallel group");
+  std::tie(ep_, ep_counts_) =
+      within_dp(ep, factors.expert_dp_rank(point_.dp), "its expert-parallel group");
+  if (ep > 1) expert_dp_ = on_device(expert_dp_host_.duplicate());
   ends_ = on_device(pp_host_.split(stage == stages - 1 ? 0 : stage, "its pipeline's two ends"));
 
   const int previous = (stage + stages - 1) % stages;
@@ -109,6 +120,10 @@ void Grid::wrap_groups(const Wrapper& wrap) {
   tp_ = wrap(std::move(tp_), Axis::tp);
   dp_ = wrap(std::move(dp_), Axis::dp);
   cp_ = wrap(std::move(cp_), Axis::cp);
+  cp_counts_ = wrap(std::move(cp_counts_), Axis::cp);
+  ep_ = wrap(std::move(ep_), Axis::ep);
+  ep_counts_ = wrap(std::move(ep_counts_), Axis::ep);
+  if (expert_dp_) expert_dp_ = wrap(std::move(expert_dp_), Axis::dp);
   ends_ = wrap(std::move(ends_), Axis::pp);
   if (shape_.pp == 1) return;
   for (ByDirection* links : {&outgoing_, &incoming_}) {

@@ -212,7 +212,8 @@ void check_determinism(Section& run, const Config& config) {
 /// Keeps a rank's bytes within 64 bits, so that the check of its memory can be trusted.
 void check_activations(Section& run, const Config& config) {
   const ModelConfig& model = config.model;
-  const Index width = model.hidden + model.intermediate + model.heads * model.head_dim;
+  const Index width = model.hidden + model.intermediate + model.heads * model.head_dim +
+                      model.experts.per_token * (model.hidden + model.experts.width);
   const Index tokens = config.tokens.micro_batch_size * config.tokens.sequence_length;
   if (!run.failed("tokens.") &&
       static_cast<double>(width * model.layers) * static_cast<double>(tokens) > 1e15) {

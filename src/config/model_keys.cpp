@@ -5,7 +5,7 @@
 
 #include "adaptation.hpp"
 #include "core/portable_math.hpp"
-#include "keys.hpp"
+#include "expert_keys.hpp"
 
 namespace anygrid::config {
 namespace {
@@ -31,11 +31,13 @@ struct ModelDraft {
   bool is_qwen2 = false;
   bool interleaved = false;
   double interpolation = 1;
+  ExpertsDraft mixture = {model.experts};
 };
 
 Field family(std::string& member) {
   std::vector<std::pair<std::string, std::string>> options;
-  for (const char* name : {"llama", "mistral", "qwen2", "qwen3", "smollm3"}) {
+  for (const char* name :
+       {"llama", "mistral", "qwen2", "qwen3", "smollm3", "mixtral", "qwen2_moe", "qwen3_moe"}) {
     options.emplace_back(name, name);
   }
   return choice(member, options);
@@ -59,15 +61,15 @@ Keys size_keys(ModelConfig& model) {
   };
 }
 
-Keys model_keys(ModelDraft& draft) {
+Keys model_keys(ModelDraft& draft, bool with_experts = true) {
   ModelConfig& model = draft.model;
   const auto token = [](const Node& node) { return to_count(node, -kMostInt, kMostInt); };
   const auto window = [](const Node& node) { return to_count(node, 0, kMostInt); };
   Keys keys = size_keys(model);
   const Keys features = {
       {"model_type", family(model.family),
-       "`llama`, `mistral`, `qwen2` (sets `attention_bias`), `qwen3` (sets `qk_norm`) or "
-       "`smollm3`: the class that `export` prefers."},
+       "`llama`, `mistral`, `qwen2` (sets `attention_bias`), `qwen3` (sets `qk_norm`), "
+       "`smollm3`, `mixtral`, `qwen2_moe` or `qwen3_moe`: the class that `export` prefers."},
       {"is_llama_config", unstored(flag(draft.is_llama)),
        "Marks a config for nanotron's Llama class.", "`true`"},
       {"is_qwen2_config", unstored(flag(draft.is_qwen2)),
@@ -111,16 +113,16 @@ Keys model_keys(ModelDraft& draft) {
        .field = {[](const Node& node) { to_choice(node, {"silu", "swish"}); }},
        .meaning = "the only activation is silu",
        .use = Key::Use::refused},
-      refused("moe_config", "mixture-of-experts models are not supported"),
       refused("is_starcoder2_config", "the StarCoder2 architecture is not supported"),
       refused("flex_attention_mask",
               "named masks are not supported; use _use_doc_masking or sliding_window_size"),
   };
   keys.insert(keys.end(), features.begin(), features.end());
+  if (with_experts) std::ranges::move(expert_keys(draft.mixture), std::back_inserter(keys));
   add_ignored(keys, "",
               {"initializer_range", "pretraining_tp", "use_cache", "_attn_implementation",
                "_fused_rms_norm", "_fused_rotary_emb", "_use_qkv_packed", "log_attn_probs",
-               "ring_attn_heads_k_stride"});
+               "ring_attn_heads_k_stride", "output_router_logits"});
   return keys;
 }
 
@@ -214,8 +216,13 @@ void resolve_sizes(Section& section, const ModelHints& hints, ModelConfig& model
   } else if (model.head_dim % 2 != 0) {
     section.problem("head_dim", "it must be even, for RoPE");
   }
-  const double layer_rows = 3.0 * static_cast<double>(model.intermediate) +
-                            4.0 * static_cast<double>(model.heads * model.head_dim);
+}
+
+void check_total_size(Section& section, const ModelConfig& model) {
+  const ExpertsConfig& experts = model.experts;
+  const Index widths = model.intermediate + experts.count * experts.width + experts.shared_width;
+  const double layer_rows =
+      3.0 * static_cast<double>(widths) + 4.0 * static_cast<double>(model.heads * model.head_dim);
   const double rows =
       layer_rows * static_cast<double>(model.layers) + 2.0 * static_cast<double>(model.vocabulary);
   if (rows * static_cast<double>(model.hidden) > kMostParameters) {
@@ -229,13 +236,13 @@ void resolve_class(Section& section, const ModelHints& hints, ModelDraft& draft)
     section.problem("is_qwen2_config", "is_llama_config is true as well; keep one of them");
   }
   if (section.has("model_type")) {
-    if (model.family == "qwen2" && !section.has("attention_bias")) model.qkv_bias = true;
-    if (model.family == "qwen3" && !section.has("qk_norm")) model.qk_norm = true;
+    if (model.family.starts_with("qwen2") && !section.has("attention_bias")) model.qkv_bias = true;
+    if (model.family.starts_with("qwen3") && !section.has("qk_norm")) model.qk_norm = true;
   } else if (draft.is_qwen2 && !hints.weights) {
-    model.family = "qwen2";
+    model.family = draft.mixture.experts.count > 0 ? "qwen2_moe" : "qwen2";
   }
   if (section.has("attention_bias") && !section.has("attention_output_bias")) {
-    model.output_bias = model.qkv_bias && model.family != "qwen2";
+    model.output_bias = model.qkv_bias && !model.family.starts_with("qwen2");
     if (model.output_bias && draft.is_llama) {
       section.note("attention_bias",
                    "q, k, v and o get biases, as in transformers; nanotron's Llama has none");
@@ -337,9 +344,12 @@ bool has_model_sizes(const Node* node) {
 bool read_model(Source& source, const std::string& prefix, const Node* node,
                 const ModelHints& hints, Config& config) {
   ModelDraft draft{.model = hints.weights.value_or(ModelConfig{})};
+  const bool moe_config_sound = read_moe_config(source, prefix, node, draft.mixture);
   Section section(source, prefix, model_keys(draft), node);
   resolve_sizes(section, hints, draft.model);
   resolve_class(section, hints, draft);
+  resolve_experts(section, draft.mixture, hints.weights.has_value(), draft.model);
+  check_total_size(section, draft.model);
   const Node* scaling = section.node("rope_scaling");
   const bool scaling_sound =
       scaling == nullptr || read_scaling(source, prefix, *scaling, draft.model);
@@ -347,11 +357,12 @@ bool read_model(Source& source, const std::string& prefix, const Node* node,
   config.model = draft.model;
   config.loss = {.z_loss = draft.z_loss_enabled ? draft.z_loss_coefficient : 0,
                  .document_masking = draft.document_masking};
-  if (hints.weights && scaling_sound && !section.failed()) {
+  const bool maps_sound = scaling_sound && moe_config_sound;
+  if (hints.weights && maps_sound && !section.failed()) {
     check_against_weights(section, hints, config.model);
   }
   state_era_assumptions(section, hints, draft, source.findings);
-  return scaling_sound && !section.failed();
+  return maps_sound && !section.failed();
 }
 
 Node write_model(const ModelConfig& model, const LossConfig& loss) {
@@ -359,7 +370,8 @@ Node write_model(const ModelConfig& model, const LossConfig& loss) {
                    .document_masking = loss.document_masking,
                    .z_loss_enabled = loss.z_loss != 0};
   if (draft.z_loss_enabled) draft.z_loss_coefficient = loss.z_loss;
-  Node tree = write_keys(model_keys(draft));
+  // A dense model has only keys that every release knows.
+  Node tree = write_keys(model_keys(draft, model.experts.count > 0));
   const bool is_scaled = model.rope_scaling.kind != RopeScaling::Kind::none;
   tree.put("rope_scaling", is_scaled ? write_keys(scaling_keys(draft.model.rope_scaling)) : Node{});
   return tree;

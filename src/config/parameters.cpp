@@ -1,5 +1,8 @@
 #include "anygrid/config/detail/parameters.hpp"
 
+#include <fmt/format.h>
+
+#include <array>
 #include <numeric>
 
 namespace anygrid {
@@ -50,6 +53,25 @@ Parameter bias_of(Parameter matrix, Role role) {
   return matrix;
 }
 
+/// Gate, up and down, with names that begin with `prefix`.
+std::array<Parameter, 3> mlp_parameters(const ModelConfig& model, const std::string& prefix,
+                                        Index width) {
+  const Index run = mlp_granule(model, width);
+  return {column_parallel(prefix + "gate_proj.weight", Role::gate, width, model.hidden, run),
+          fused(column_parallel(prefix + "up_proj.weight", Role::up, width, model.hidden, run)),
+          row_parallel(prefix + "down_proj.weight", Role::down, model.hidden, width, run)};
+}
+
+std::vector<Parameter> expert_parameters(const ModelConfig& model, Index layer) {
+  std::vector<Parameter> list;
+  for (Index expert = 0; expert < model.experts.count; ++expert) {
+    const std::string prefix = fmt::format("model.layers.{}.mlp.experts.{}.", layer, expert);
+    for (Parameter& parameter : mlp_parameters(model, prefix, model.experts.width))
+      list.emplace_back(std::move(parameter)).expert = expert;
+  }
+  return list;
+}
+
 std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
   const auto name = [&](const char* module) {
     return "model.layers." + std::to_string(layer) + "." + module + ".weight";
@@ -57,7 +79,6 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
   const Index hidden = model.hidden;
   const Index d = model.head_dim;
   const Index group = model.heads / model.kv_heads * d;  // The queries of one KV head.
-  const Index run = mlp_granule(model);
   const Parameter q =
       column_parallel(name("self_attn.q_proj"), Role::q, model.heads * d, hidden, group);
   const Parameter k =
@@ -66,20 +87,21 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
       fused(column_parallel(name("self_attn.v_proj"), Role::v, model.kv_heads * d, hidden, d));
   const Parameter o =
       row_parallel(name("self_attn.o_proj"), Role::o, hidden, model.heads * d, group);
-  const Parameter gate =
-      column_parallel(name("mlp.gate_proj"), Role::gate, model.intermediate, hidden, run);
-  const Parameter up =
-      fused(column_parallel(name("mlp.up_proj"), Role::up, model.intermediate, hidden, run));
-  const Parameter down =
-      row_parallel(name("mlp.down_proj"), Role::down, hidden, model.intermediate, run);
+  const bool is_sparse = model.has_experts(layer);
+  const bool has_shared = is_sparse && model.experts.shared_width > 0;
+  const auto [gate, up, down] = mlp_parameters(
+      model, fmt::format("model.layers.{}.mlp.{}", layer, is_sparse ? "shared_expert." : ""),
+      is_sparse ? model.experts.shared_width : model.intermediate);
 
   std::vector<Parameter> list;
   const auto add = [&](bool present, std::initializer_list<Parameter> parameters) {
     if (present) list.insert(list.end(), parameters);
   };
-  add(true,
-      {norm(name("input_layernorm"), Role::attention_norm, hidden),
-       norm(name("post_attention_layernorm"), Role::mlp_norm, hidden), q, k, v, o, gate, up, down});
+  add(true, {norm(name("input_layernorm"), Role::attention_norm, hidden),
+             norm(name("post_attention_layernorm"), Role::mlp_norm, hidden), q, k, v, o});
+  add(!is_sparse || has_shared, {gate, up, down});
+  add(is_sparse, {{name("mlp.gate"), Role::router, model.experts.count, hidden}});
+  add(has_shared, {fused({name("mlp.shared_expert_gate"), Role::shared_gate, 1, hidden})});
   add(model.qk_norm, {norm(name("self_attn.q_norm"), Role::q_norm, d),
                       fused(norm(name("self_attn.k_norm"), Role::k_norm, d))});
   add(model.qkv_bias,
@@ -93,17 +115,29 @@ std::vector<Parameter> layer_parameters(const ModelConfig& model, Index layer) {
 }  // namespace
 
 Index mlp_granule(const ModelConfig& model) {
-  return model.intermediate % 8 == 0 && model.intermediate / 8 >= model.kv_heads ? 8 : 1;
+  return mlp_granule(model, model.intermediate);
 }
 
-ParameterTable::ParameterTable(const ModelConfig& model) {
-  const auto add_unit = [this](const std::vector<Parameter>& unit) {
+Index mlp_granule(const ModelConfig& model, Index width) {
+  return width % 8 == 0 && width / 8 >= model.kv_heads ? 8 : 1;
+}
+
+ParameterTable::ParameterTable(const ModelConfig& model) : layers_(model.layers) {
+  const auto add_unit = [this](std::vector<Parameter> unit) {
     units_.push_back({size(), size() + std::ssize(unit)});
-    parameters_.insert(parameters_.end(), unit.begin(), unit.end());
+    std::ranges::move(unit, std::back_inserter(parameters_));
   };
   add_unit({column_parallel("model.embed_tokens.weight", Role::embedding, model.vocabulary,
                             model.hidden)});
   for (Index layer = 0; layer < model.layers; ++layer) add_unit(layer_parameters(model, layer));
+  const ExpertsConfig& experts = model.experts;
+  for (Index layer = 0; layer < model.layers; ++layer) {
+    if (!model.has_experts(layer)) continue;
+    expert_layers_.push_back(layer);
+    add_unit(expert_parameters(model, layer));
+    idle_elements_ +=
+        (experts.count - experts.per_token) * kExpertParameters * experts.width * model.hidden;
+  }
   add_unit({norm("model.norm.weight", Role::final_norm, model.hidden)});
   if (model.tied) {
     units_.push_back(of_unit(embedding_unit()));
@@ -124,6 +158,17 @@ std::vector<Index> ParameterTable::sorted() const {
   std::sort(order.begin(), order.end(),
             [this](Index a, Index b) { return parameters_[a].name < parameters_[b].name; });
   return order;
+}
+
+Index ParameterTable::layer_of(UnitId unit) const {
+  if (holds_experts(unit)) return expert_layers_[unit - layer_unit(layers_)];
+  return std::clamp<Index>(unit - layer_unit(0), 0, layers_ - 1);
+}
+
+std::optional<UnitId> ParameterTable::experts_of(UnitId unit) const {
+  const auto found = std::ranges::find(expert_layers_, unit - layer_unit(0));
+  if (found == expert_layers_.end()) return std::nullopt;
+  return layer_unit(layers_ + (found - expert_layers_.begin()));
 }
 
 UnitId ParameterTable::unit_of(Index parameter) const {

@@ -54,7 +54,7 @@ Field command(std::vector<std::string>& member) {
 }
 
 /// The first release took `false` for 1.
-Field context_ranks(int& member) {
+Field group_size(int& member) {
   return field(member, [](const Node& node) {
     const bool is_off = is_one_of(lower_case(node.text), {"false", "no", "off"});
     return is_off ? 1 : to_count(node, 1, kMostRanks);
@@ -159,8 +159,10 @@ Keys checkpoint_keys(CheckpointConfig& checkpoints) {
 Keys parallelism_keys(ParallelConfig& grid) {
   Keys keys = {
       {"parallelism.tp", count(grid.tp, 1, kMostRanks), "Tensor-parallel ranks; `--tp` overrides."},
-      {"parallelism.context_parallel_size", unstored(context_ranks(grid.cp)),
+      {"parallelism.context_parallel_size", unstored(group_size(grid.cp)),
        "Ranks that share each sequence; `--cp` overrides.", "`1`"},
+      {"parallelism.expert_parallel_size", unstored(group_size(grid.ep)),
+       "Replicas among which a layer's experts are divided; `--ep` overrides.", "`1`"},
       {"parallelism.pp", count(grid.pp, 1, kMostRanks), "Pipeline stages; `--pp` overrides."},
       {"parallelism.dp", count(grid.dp, 1, kMostRanks),
        "Only a factor of the default `global_batch_size`. A job has ranks / (tp x cp x pp) "
@@ -191,8 +193,6 @@ Keys parallelism_keys(ParallelConfig& grid) {
        "Exact mode sums this many consecutive micro-batches first. It is cheapest with the number "
        "that a replica has in a step.",
        "`1`"},
-      refused("parallelism.expert_parallel_size",
-              "mixture-of-experts models are not supported; set it to 1", "1"),
   };
   add_ignored(keys, "parallelism.",
               {"tp_linear_async_communication", "tp_recompute_allgather", "moe_layer_recompute"});

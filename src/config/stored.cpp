@@ -103,7 +103,8 @@ std::vector<ConfigChange> compare_mathematics(const ModelConfig& before, const M
                       config::write_model(aligned, {}));
   std::erase_if(changes, [](const ConfigChange& change) {
     const std::string key = change.key.substr(config::kModelPrefix.size());
-    return key.ends_with("_token_id") || key == "max_position_embeddings" || key == "model_type";
+    return key.ends_with("_token_id") || key == "max_position_embeddings" || key == "model_type" ||
+           key == "router_aux_loss_coef";
   });
   return changes;
 }

@@ -6,6 +6,7 @@
 #include "copier.hpp"
 #include "core/json.hpp"
 #include "data/files/paths.hpp"
+#include "experts_json.hpp"
 #include "model_json.hpp"
 #include "special_tokens.hpp"
 #include "tiles.hpp"
@@ -36,7 +37,12 @@ void write_file(const StagingFolder& folder, const std::string& name, std::strin
   file.sync();
 }
 
-std::vector<Shard> plan_shards(const ParameterTable& table, const ExportOptions& options) {
+std::string exported_name(const Parameter& parameter, const ModelConfig& held) {
+  return held.family == "mixtral" ? interop::to_mixtral_name(parameter.name) : parameter.name;
+}
+
+std::vector<Shard> plan_shards(const ParameterTable& table, const ModelConfig& held,
+                               const ExportOptions& options) {
   std::vector<Shard> shards(1);
   Index used = 0;
   for (const Parameter& parameter : table.parameters()) {
@@ -46,7 +52,7 @@ std::vector<Shard> plan_shards(const ParameterTable& table, const ExportOptions&
       used = 0;
     }
     used += bytes;
-    shards.back().push_back({parameter.name,
+    shards.back().push_back({exported_name(parameter, held),
                              {.dtype = options.dtype == DType::bf16 ? "BF16" : "F32",
                               .shape = interop::shape_of(parameter)}});
   }
@@ -66,10 +72,11 @@ void write_elements(const RawFile& file, Index offset, std::span<const float> va
 void write_weights(const StoredModel& source, const ModelConfig& held, const StagingFolder& folder,
                    const ExportOptions& options, Console& console) {
   std::map<std::string, Index> in_source;
-  for (Index i = 0; i < source.table().size(); ++i) in_source[source.table()[i].name] = i;
+  for (Index i = 0; i < source.table().size(); ++i)
+    in_source[exported_name(source.table()[i], held)] = i;
   const ParameterTable table(held);
   const Index width = size_of(options.dtype);
-  std::vector<Shard> shards = plan_shards(table, options);
+  std::vector<Shard> shards = plan_shards(table, held, options);
   interop::Copier copier(source, console);
   Json index;
   index["metadata"]["total_size"] = table.element_count() * width;
@@ -88,7 +95,9 @@ void write_weights(const StoredModel& source, const ModelConfig& held, const Sta
       if (in_source.contains(parameter)) {
         copier.copy(in_source[parameter], write);
       } else {
-        write(0, std::vector<float>(tensor.shape[0]));  // A bias that only the class has.
+        // Only the class has it.
+        write(0, std::vector<float>(tensor.shape[0] *
+                                    (tensor.shape.size() > 1 ? tensor.shape[1] : 1)));
       }
     }
     file.sync();

@@ -44,6 +44,29 @@ bool has_head_of_its_own(const ModelConfig& model, const NamedTensors& tensors) 
   return !have_same_values(tensors.at(kEmbedding), tensors.at(kHead));
 }
 
+/// transformers 5 can save a layer's experts as two tensors, as it keeps them in memory.
+void unstack_experts(NamedTensors& tensors, const ModelConfig& model) {
+  const ExpertsConfig& experts = model.experts;
+  for (Index layer = 0; layer < model.layers; ++layer) {
+    const std::string prefix = fmt::format("model.layers.{}.mlp.experts.", layer);
+    const auto unstack = [&](const char* name, const std::vector<std::string>& parts, Index rows,
+                             Index cols) {
+      const auto stack = tensors.extract(prefix + name);
+      if (stack.empty()) return;
+      check_tensor(stack.key(), stack.mapped(), {experts.count, std::ssize(parts) * rows, cols});
+      for (Index expert = 0; expert < experts.count; ++expert) {
+        for (Range its{0, rows}; const std::string& part : parts) {
+          tensors[fmt::format("{}{}.{}.weight", prefix, expert, part)] =
+              rows_in(matrix_in(stack.mapped(), expert), std::exchange(its, its.shifted(rows)));
+        }
+      }
+    };
+    if (!model.has_experts(layer)) continue;
+    unstack("gate_up_proj", {"gate_proj", "up_proj"}, experts.width, model.hidden);
+    unstack("down_proj", {"down_proj"}, model.hidden, experts.width);
+  }
+}
+
 StoredTensor take_tensor(NamedTensors& tensors, const Parameter& parameter,
                          const std::string& folder) {
   const auto entry = tensors.extract(parameter.name);
@@ -107,6 +130,8 @@ TiledModel tile_hugging_face(const std::string& folder, Findings& findings,
   if (source.model.tied && tensors.contains(kHead)) {
     tensors.emplace(kEmbedding, tensors.extract(kHead).mapped());
   }
+
+  unstack_experts(tensors, source.model);
 
   const ParameterTable table(source.model);
   std::vector<std::string> zeros;

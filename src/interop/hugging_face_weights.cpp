@@ -5,6 +5,7 @@
 
 #include "core/strings.hpp"
 #include "data/files/paths.hpp"
+#include "experts_json.hpp"
 #include "model_json.hpp"
 #include "torch/torch_file.hpp"
 
@@ -111,9 +112,10 @@ NamedTensors read_hugging_face_weights(const std::string& folder, const Json& co
   NamedTensors tensors;
   for (auto& [name, tensor] :
        path.ends_with(".index.json") ? read_shards(path) : read_weight_file(path)) {
-    if (tensors.emplace(causal_name(name), std::move(tensor)).second) continue;
-    throw InputError("{} holds {} under two names; save the model again", path,
-                     excerpt(causal_name(name)));
+    const bool is_mixtral = name.find(".block_sparse_moe.") != std::string::npos;
+    const std::string ours = causal_name(is_mixtral ? from_mixtral_name(name) : name);
+    if (tensors.emplace(ours, std::move(tensor)).second) continue;
+    throw InputError("{} holds {} under two names; save the model again", path, excerpt(ours));
   }
   return tensors;
 }

@@ -6,6 +6,7 @@
 #include "anygrid/config/load.hpp"
 #include "anygrid/data/files.hpp"
 #include "core/strings.hpp"
+#include "experts_json.hpp"
 #include "rope_json.hpp"
 
 namespace anygrid::interop {
@@ -23,6 +24,8 @@ struct Family {
   std::string_view defaults;  ///< Where they differ from kCommonDefaults.
 
   bool is(std::string_view name) const { return model_type == name; }
+  bool has_experts() const { return is("mixtral") || model_type.ends_with("_moe"); }
+  bool is_like_mistral() const { return is("mistral") || is("mixtral"); }
 };
 
 constexpr std::string_view kCommonDefaults = R"({
@@ -31,7 +34,7 @@ constexpr std::string_view kCommonDefaults = R"({
   "max_position_embeddings": 32768, "rms_norm_eps": 1e-6, "tie_word_embeddings": false,
   "rope_theta": 10000, "pad_token_id": null, "bos_token_id": null, "eos_token_id": null})";
 
-constexpr std::array<Family, 5> kFamilies = {{
+constexpr std::array<Family, 8> kFamilies = {{
     {"llama", "LlamaForCausalLM", Family::Windows::none, true, true,
      R"({"max_position_embeddings": 2048, "bos_token_id": 1, "eos_token_id": 2})"},
     {"mistral", "MistralForCausalLM", Family::Windows::everywhere, false, false,
@@ -48,6 +51,20 @@ constexpr std::array<Family, 5> kFamilies = {{
          "num_attention_heads": 16, "num_key_value_heads": 4, "tie_word_embeddings": true,
          "rope_theta": 2e6, "pad_token_id": 128004, "bos_token_id": 128000,
          "eos_token_id": 128001, "no_rope_layer_interval": 4})"},
+    {"mixtral", "MixtralForCausalLM", Family::Windows::everywhere, false, false,
+     R"({"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072,
+         "rms_norm_eps": 1e-5, "rope_theta": 1e6, "bos_token_id": 1, "eos_token_id": 2,
+         "num_experts": 8, "num_experts_per_tok": 2})"},
+    {"qwen2_moe", "Qwen2MoeForCausalLM", Family::Windows::by_layer, false, false,
+     R"({"vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 5632,
+         "num_hidden_layers": 24, "num_attention_heads": 16, "num_key_value_heads": 16,
+         "sliding_window": 4096, "max_window_layers": 28, "num_experts": 60,
+         "num_experts_per_tok": 4, "moe_intermediate_size": 1408,
+         "shared_expert_intermediate_size": 5632})"},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", Family::Windows::everywhere, true, false,
+     R"({"vocab_size": 151936, "hidden_size": 2048, "intermediate_size": 6144,
+         "num_hidden_layers": 24, "num_key_value_heads": 4, "sliding_window": 4096,
+         "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768})"},
 }};
 
 ModelConfig parse_keys(const std::string& path, const Json& keys) {
@@ -67,10 +84,12 @@ const Family& family_of(const Json& config, const std::string& path, Findings& f
   if (family == kFamilies.end()) {
     throw InputError(
         "{}: the architecture {} (model_type {}) is not supported; anygrid reads the causal "
-        "language models of llama, mistral, qwen2, qwen3 and smollm3",
+        "language models of llama, mistral, qwen2, qwen3, smollm3, mixtral, qwen2_moe and "
+        "qwen3_moe",
         path, excerpt(classes), excerpt(type));
   }
-  const std::string stem(family->model_type);
+  std::string stem(family->model_type);
+  std::erase(stem, '_');
   const Json& own_code = member(member(config, "auto_map"), "AutoModelForCausalLM");
   if (!own_code.is_null() || !is_one_of(name, {"", stem + "forcausallm", stem + "model"})) {
     findings.warnings.push_back(fmt::format(
@@ -131,11 +150,12 @@ Json window_list(const Json& config, const Family& family, const ModelConfig& mo
                  const std::string& path) {
   if (family.windows == Family::Windows::none) return {};
   const Json& size = member(config, "sliding_window");
-  const bool is_on = family.is("mistral") || member(config, "use_sliding_window") == true;
+  const bool is_on = family.is_like_mistral() || member(config, "use_sliding_window") == true;
   // SmolLM3's masks follow layer_types even if its switch is off.
   if (size.is_null() || (!is_on && !family.is("smollm3"))) return {};
   const Json& types = by_layer(config, "layer_types", model.layers, path);
   const auto slides = [&](Index layer) {
+    if (family.has_experts() && family.windows == Family::Windows::everywhere) return true;
     if (!types.is_null()) {
       if (types[layer] == "full_attention") return false;
       if (types[layer] == "sliding_attention") return true;
@@ -143,7 +163,9 @@ Json window_list(const Json& config, const Family& family, const ModelConfig& mo
                        excerpt(types[layer]));
     }
     if (family.is("smollm3")) return is_on && !model.uses_rope(layer);
-    return family.is("mistral") || member(config, "max_window_layers") <= layer;
+    const bool is_late = member(config, "max_window_layers") <= layer;
+    if (family.is("qwen2_moe")) return layer % 2 == 0 && !is_late;
+    return family.is("mistral") || is_late;
   };
   Json windows = Json::array();
   for (Index layer = 0; layer < model.layers; ++layer)
@@ -155,7 +177,7 @@ Index widest_window(const ModelConfig& model) {
   return model.windows.empty() ? 0 : std::ranges::max(model.windows);
 }
 
-/// With `widen`, the class may have biases that the model lacks.
+/// With `widen`, the class may have biases or a shared expert that the model lacks.
 std::optional<ModelConfig> in_family(const ModelConfig& model, const Family& family, bool widen) {
   const Index window = widest_window(model);
   const Index sliding = std::ranges::count(model.windows, window);
@@ -164,7 +186,8 @@ std::optional<ModelConfig> in_family(const ModelConfig& model, const Family& fam
       window == 0 || (family.windows == Family::Windows::everywhere && sliding == model.layers) ||
       (family.windows == Family::Windows::by_layer && sliding + full == model.layers);
   const bool skips_rope = model.no_rope_interval > 0 && model.no_rope_interval <= model.layers;
-  if (!windows_fit || model.qk_norm != family.is("qwen3") || (model.mlp_bias && !family.mlp_bias) ||
+  if (!windows_fit || model.qk_norm != family.model_type.starts_with("qwen3") ||
+      (model.experts.count > 0) != family.has_experts() || (model.mlp_bias && !family.mlp_bias) ||
       (skips_rope && !family.is("smollm3")) ||
       (family.is("llama") && model.hidden % model.heads != 0)) {
     return std::nullopt;
@@ -172,7 +195,14 @@ std::optional<ModelConfig> in_family(const ModelConfig& model, const Family& fam
   ModelConfig held = model;
   held.family = family.model_type;
   held.output_bias = family.attention_bias && (model.qkv_bias || model.output_bias);
-  held.qkv_bias = held.output_bias || family.is("qwen2");
+  held.qkv_bias =
+      held.output_bias || family.is("qwen2") || (family.is("qwen2_moe") && model.qkv_bias);
+  if (family.has_experts()) {
+    const std::optional<ExpertsConfig> experts =
+        experts_in(model.experts, family.model_type, widen);
+    if (!experts) return std::nullopt;
+    held.experts = *experts;
+  }
   const bool same = held.qkv_bias == model.qkv_bias && held.output_bias == model.output_bias;
   const bool wider = held.qkv_bias >= model.qkv_bias && held.output_bias >= model.output_bias;
   return same || (widen && wider) ? std::optional(held) : std::nullopt;
@@ -182,14 +212,15 @@ void add_layer_keys(Json& json, const ModelConfig& model, const Family& family) 
   if (family.windows == Family::Windows::none) return;
   const Index window = widest_window(model);
   json["sliding_window"] = window > 0 ? Json(window) : Json();
+  if (!family.is_like_mistral()) json["use_sliding_window"] = window > 0;
   if (family.windows == Family::Windows::everywhere) return;
-  json["use_sliding_window"] = window > 0;
   Index leading_full = 0;
   for (Index layer = 0; layer < model.layers; ++layer) {
     json["layer_types"].push_back(model.window(layer) > 0 ? "sliding_attention" : "full_attention");
     if (leading_full == layer && model.window(layer) == 0) ++leading_full;
     if (family.is("smollm3")) json["no_rope_layers"].push_back(model.uses_rope(layer) ? 1 : 0);
   }
+  if (family.is("qwen2_moe")) return;
   if (!family.is("smollm3")) {
     json["max_window_layers"] = leading_full;
   } else if (model.no_rope_interval > 0) {
@@ -223,6 +254,7 @@ ModelConfig parse_hugging_face_config(const Json& file, const std::string& path,
   if (family.attention_bias) keys["attention_bias"] = config["attention_bias"];
   if (family.mlp_bias) keys["mlp_bias"] = config["mlp_bias"];
   restate_rope(config, path, keys, findings);
+  if (family.has_experts()) restate_experts(file, config, path, keys, findings);
   const Json width = keys["hidden_size"];
   const Json heads = keys["num_attention_heads"];
   if (keys["head_dim"].is_null() && width.is_number_unsigned() && heads.is_number_unsigned() &&
@@ -252,6 +284,12 @@ ModelConfig exportable(const ModelConfig& model, bool may_be_qwen2) {
     }
     if (best) return *best;
   }
+  if (model.experts.count > 0) {
+    throw InputError(
+        "no class of transformers can hold this model: with experts, qk_norm goes with neither a "
+        "shared expert nor a window on only some layers, a bias on o_proj needs qk_norm, and every "
+        "layer needs RoPE; read its weights with h5py");
+  }
   throw InputError(
       "no class of transformers can hold this model: qk_norm goes with neither mlp_bias nor "
       "no_rope_layer, and all sliding windows must have one size; read its weights with h5py");
@@ -278,6 +316,7 @@ Json hugging_face_config(const ModelConfig& model, DType dtype) {
   if (family.mlp_bias) json["mlp_bias"] = model.mlp_bias;
   add_rope_keys(json, model);
   add_layer_keys(json, model, family);
+  if (family.has_experts()) add_expert_keys(json, model);
   // With an older version or none, transformers may take the tokenizer for a faulty Mistral's.
   json["transformers_version"] = "5.0.0";
   return json;

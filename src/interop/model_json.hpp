@@ -22,7 +22,7 @@ ModelConfig parse_hugging_face_config(const Json& file, const std::string& path,
 ModelConfig read_hugging_face_model(const std::string& folder, Findings& findings);
 
 /// The model as one of transformers' classes can hold it: perhaps in another family, and with
-/// biases that it lacks, which are then zero. Throws InputError if no class can.
+/// biases or a shared expert that it lacks, which are then zero. Throws InputError if no class can.
 ModelConfig exportable(const ModelConfig& model, bool may_be_qwen2);
 
 /// The config.json of an exportable model, for transformers 4 and 5 alike, without the tokens' ids.

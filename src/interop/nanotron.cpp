@@ -122,6 +122,21 @@ class WeightFiles {
     return fused;
   }
 
+  /// All of a layer's experts, which TP never divides.
+  StoredTensor take_whole(const std::string& name, const std::vector<Index>& shape) {
+    const std::string path = folder_ + stem_of(name) + ".safetensors";
+    unread_.erase(path.substr(folder_.size()));
+    const Safetensors file = read_safetensors(path);
+    const auto data = file.tensors.find("data");
+    if (data == file.tensors.end() || data->second.shape != shape) {
+      throw InputError(
+          "{} does not hold a tensor of the shape {}, which model_config.json calls for", path,
+          shape);
+    }
+    check_element_type(name, data->second);
+    return data->second;
+  }
+
   void expect_no_more(bool tied) const {
     for (const std::string& path : unread_) {
       if (tied && path.starts_with("model/lm_head/")) continue;
@@ -138,7 +153,7 @@ class WeightFiles {
   }
 
   void add_files(const std::string& folder, int depth) {
-    constexpr int kDeepest = 6;  // model/decoder/0/pp_block/attn/qkv_proj
+    constexpr int kDeepest = 7;  // model/decoder/0/pp_block/mlp/shared_expert/down_proj
     for (const std::string& path : list_folder(folder)) {
       if (path.ends_with(".safetensors")) {
         unread_.insert(path.substr(folder_.size()));
@@ -185,6 +200,24 @@ void check_shape(const FusedTensor& fused, const Parameter& first, Index rows, F
   }
 }
 
+/// nanotron stacks a layer's experts, each transposed: [experts, hidden, 2 width] with the gate
+/// first, and [experts, width, hidden].
+void tile_experts(WeightFiles& files, std::span<const Parameter> unit, TiledModel& source) {
+  const Index count = source.model.experts.count;
+  const Index width = source.model.experts.width;
+  const Index hidden = source.model.hidden;
+  const StoredTensor gate_up =
+      files.take_whole(nanotron_name(unit.front().name), {count, hidden, 2 * width});
+  const StoredTensor down =
+      files.take_whole(nanotron_name(unit.back().name), {count, width, hidden});
+  for (const Parameter& parameter : unit) {
+    const StoredTensor& stack = parameter.role == Role::down ? down : gate_up;
+    source.tiles.push_back({{transposed(matrix_in(stack, parameter.expert)),
+                             {{0, parameter.rows}, {0, parameter.cols}},
+                             parameter.role == Role::up ? parameter.size() : 0}});
+  }
+}
+
 std::optional<FusedTensor> read_alone(const std::string& folder, const std::string& parameter) {
   const std::string name = nanotron_name(parameter);
   WeightFiles files(folder, name);
@@ -219,6 +252,11 @@ TiledModel tile_nanotron(const std::string& folder, Findings& findings, Index vo
   WeightFiles files(folder);
   // What nanotron fuses are neighbours in our table, in the same order.
   for (Index begin = 0, end = 0; begin < table.size(); begin = end) {
+    if (table[begin].expert >= 0) {
+      end = table.of_unit(table.unit_of(begin)).end;
+      tile_experts(files, std::span(table.parameters()).subspan(begin, end - begin), source);
+      continue;
+    }
     const std::string name = nanotron_name(table[begin].name);
     Index rows = 0;
     while (end < table.size() && nanotron_name(table[end].name) == name) rows += table[end++].rows;

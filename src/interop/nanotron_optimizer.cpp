@@ -87,6 +87,26 @@ void add_flat_tiles(const Tile& weight, const StoredTensor& stored, Range flat,
   }
 }
 
+/// The same for one expert, whose matrix is stored transposed. `flat` counts from that matrix.
+void add_expert_tiles(const Tile& weight, const StoredTensor& stored, Range flat,
+                      std::vector<Tile>& tiles) {
+  const Index outputs = weight.tensor.shape[0];
+  const Index first_row = weight.first / weight.row_length();
+  const Range own = intersect(flat, {0, outputs * weight.row_length()});
+  if (own.empty()) return;
+  for (const Box& theirs : boxes_of_flat(own, outputs)) {
+    const Box box{intersect(theirs.cols.shifted(-first_row), weight.box.rows), theirs.rows};
+    if (box.size() == 0) continue;
+    const Index corner = box.cols.begin * outputs + box.rows.begin + first_row - flat.begin;
+    tiles.push_back({{stored.file,
+                      stored.dtype,
+                      {box.rows.size(), box.cols.size()},
+                      stored.offset + corner * element_bytes(stored.dtype),
+                      {1, outputs}},
+                     box});
+  }
+}
+
 }  // namespace
 
 OptimizerFiles OptimizerFiles::find(const std::string& step_folder) {
@@ -230,7 +250,8 @@ void NanotronOptimizer::expect_complete(const TiledModel& weights) const {
   std::ranges::copy_if(kSlots, std::back_inserter(slots), [&](Slot slot) { return has(slot); });
   for (Index parameter = 0; parameter < table_.size() && !slots.empty(); ++parameter) {
     for (const Tile& weight : weights.tiles[parameter]) {
-      const Index expected = weight.tensor.shape[0] * weight.row_length();
+      const Index stacked = table_[parameter].expert >= 0 ? weights.model.experts.count : 1;
+      const Index expected = stacked * weight.tensor.shape[0] * weight.row_length();
       Index found = 0;
       for (const Part& part : parts_of(parameter, weight)) {
         if (std::ranges::all_of(slots, [&](Slot slot) { return part.has(slot); }))
@@ -257,7 +278,12 @@ std::vector<Tile> NanotronOptimizer::tiles(Slot slot, Index parameter,
       if (!part.has(slot)) continue;
       const StoredTensor stored{files_.path(part.file), part.dtypes[place].data(),
                                 weight.tensor.shape, part.offsets[place]};
-      add_flat_tiles(weight, stored, flat, tiles);
+      if (const Index expert = table_[parameter].expert; expert >= 0) {
+        const Index earlier = expert * weight.tensor.shape[0] * weight.row_length();
+        add_expert_tiles(weight, stored, flat.shifted(-earlier), tiles);
+      } else {
+        add_flat_tiles(weight, stored, flat, tiles);
+      }
     }
   }
   return tiles;

@@ -172,6 +172,28 @@ void read_elements(const RawFile& file, const StoredTensor& tensor, Index first,
   }
 }
 
+StoredTensor matrix_in(StoredTensor stack, Index index) {
+  const Index step = stack.strides.empty() ? stack.shape[1] * stack.shape[2] : stack.strides[0];
+  stack.offset += index * step * element_bytes(stack.dtype);
+  stack.shape.erase(stack.shape.begin());
+  if (!stack.strides.empty()) stack.strides.erase(stack.strides.begin());
+  return stack;
+}
+
+StoredTensor rows_in(StoredTensor matrix, Range rows) {
+  const Index step = matrix.strides.empty() ? matrix.shape[1] : matrix.strides[0];
+  matrix.offset += rows.begin * step * element_bytes(matrix.dtype);
+  matrix.shape[0] = rows.size();
+  return matrix;
+}
+
+StoredTensor transposed(StoredTensor matrix) {
+  if (matrix.strides.empty()) matrix.strides = {matrix.shape[1], 1};
+  std::ranges::reverse(matrix.shape);
+  std::ranges::reverse(matrix.strides);
+  return matrix;
+}
+
 std::string safetensors_header(std::vector<std::pair<std::string, StoredTensor>>& tensors) {
   OrderedJson header;
   header["__metadata__"]["format"] = "pt";

@@ -36,6 +36,14 @@ Index element_bytes(const std::string& dtype);
 void read_elements(const RawFile& file, const StoredTensor& tensor, Index first,
                    std::span<float> out);
 
+/// Matrix number `index` of a tensor with three axes.
+StoredTensor matrix_in(StoredTensor stack, Index index);
+
+/// Some of a matrix's rows.
+StoredTensor rows_in(StoredTensor matrix, Range rows);
+
+StoredTensor transposed(StoredTensor matrix);
+
 /// The bytes that precede the data of these tensors. Sets their offsets, in the order given.
 std::string safetensors_header(std::vector<std::pair<std::string, StoredTensor>>& tensors);
 

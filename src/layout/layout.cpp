@@ -17,6 +17,14 @@ Index cost_of(const ParameterTable& table, UnitId unit) {
   return elements;
 }
 
+/// Of its experts, only those that a token chooses count.
+Index cost_of_layer(const ParameterTable& table, const ExpertsConfig& experts, Index layer) {
+  const UnitId unit = ParameterTable::layer_unit(layer);
+  const std::optional<UnitId> routed = table.experts_of(unit);
+  return cost_of(table, unit) +
+         (routed ? cost_of(table, *routed) / experts.count * experts.per_token : 0);
+}
+
 }  // namespace
 
 std::vector<Piece> UnitLayout::pieces(Range flat) const {
@@ -39,18 +47,32 @@ std::vector<Piece> UnitLayout::pieces(Range flat) const {
 }
 
 Layout::Layout(const ModelConfig& model, GridShape grid, int slices, int virtual_stages)
-    : model_(model), table_(model), grid_(grid), slices_(slices) {
+    : Layout(model, grid, {}, slices, virtual_stages) {}
+
+Layout::Layout(const ModelConfig& model, GridShape grid, DpFactors factors, int slices,
+               int virtual_stages, std::shared_ptr<const ParameterTable> table)
+    : model_(model),
+      table_(table ? std::move(table) : std::make_shared<ParameterTable>(model)),
+      grid_(grid),
+      factors_(factors),
+      slices_(slices) {
+  ensure(grid.dp % (factors.cp * factors.ep) == 0, "the DP axis holds whole CP and EP groups");
+  ensure(factors.ep <= std::max<Index>(model.experts.count, 1), "every EP rank has an expert");
   ensure(grid.tp <= slices && slices <= most_slices(model), "every TP rank has a slice");
   ensure(Index{grid.pp} * virtual_stages <= model.layers, "every chunk has a layer");
   std::vector<Index> costs(model.layers);
   for (Index layer = 0; layer < model.layers; ++layer)
-    costs[layer] = cost_of(table_, ParameterTable::layer_unit(layer));
+    costs[layer] = cost_of_layer(*table_, model.experts, layer);
   chunk_starts_ =
-      balance_chunks(costs, cost_of(table_, table_.head_unit()), Index{grid.pp} * virtual_stages);
+      balance_chunks(costs, cost_of(*table_, table_->head_unit()), Index{grid.pp} * virtual_stages);
 }
 
 Index Layout::most_slices(const ModelConfig& model) {
-  return std::min({model.kv_heads, model.intermediate, model.vocabulary});
+  Index most = std::min({model.kv_heads, model.intermediate, model.vocabulary});
+  for (const Index width : {model.experts.width, model.experts.shared_width}) {
+    if (width > 0) most = std::min(most, width);
+  }
+  return most;
 }
 
 Box Layout::box_of(const Parameter& parameter, Index slice) const {
@@ -62,30 +84,39 @@ Box Layout::box_of(const Parameter& parameter, Index slice) const {
 }
 
 int Layout::stage_of(UnitId unit) const {
-  const Index layer = table_.layer_of(unit);
+  const Index layer = table_->layer_of(unit);
   const auto after = std::upper_bound(chunk_starts_.begin(), chunk_starts_.end(), layer);
   return static_cast<int>(after - chunk_starts_.begin() - 1) % grid_.pp;
 }
 
 std::vector<UnitId> Layout::stored_units(int pp_rank) const {
   std::vector<UnitId> units;
-  for (UnitId unit = 0; unit < table_.unit_count(); ++unit) {
+  for (UnitId unit = 0; unit < table_->unit_count(); ++unit) {
     if (stage_of(unit) == pp_rank && storage_of(unit) == unit) units.push_back(unit);
   }
   return units;
 }
 
 UnitId Layout::storage_of(UnitId unit) const {
-  const bool shared = unit == table_.head_unit() && model_.tied && grid_.pp == 1;
+  const bool shared = unit == table_->head_unit() && model_.tied && grid_.pp == 1;
   return shared ? ParameterTable::embedding_unit() : unit;
 }
 
-UnitLayout Layout::unit(UnitId unit, int tp_rank) const {
-  UnitLayout result;
+Range Layout::parameters_of(UnitId unit, int ep_rank) const {
+  const Range all = table_->of_unit(unit);
+  if (!table_->holds_experts(unit)) return all;
+  return experts_of(ep_rank).scaled(ParameterTable::kExpertParameters).shifted(all.begin);
+}
+
+UnitLayout Layout::unit_at(UnitId unit, GridPoint point) const {
+  const DpFactors factors = table_->holds_experts(unit) ? factors_ : DpFactors{};
+  const Range parameters = parameters_of(unit, factors.ep_rank(point.dp));
+  const Index ranks = grid_.dp / factors.ep;
+  UnitLayout result{.own = factors.expert_dp_rank(point.dp)};
   Index offset = 0;
   const auto place = [&](bool cut, Index slice) {
-    for (Index index = table_.of_unit(unit).begin; index < table_.of_unit(unit).end; ++index) {
-      const Parameter& parameter = table_[index];
+    for (Index index = parameters.begin; index < parameters.end; ++index) {
+      const Parameter& parameter = table()[index];
       if ((parameter.cut != Cut::none) != cut) continue;
       if (!parameter.fused) offset = round_up(offset, kAlignment);
       result.blocks.push_back({index, box_of(parameter, slice), offset});
@@ -93,15 +124,15 @@ UnitLayout Layout::unit(UnitId unit, int tp_rank) const {
     }
   };
   place(false, 0);
-  for (Index slice = slices_of(tp_rank).begin; slice < slices_of(tp_rank).end; ++slice)
+  for (Index slice = slices_of(point.tp).begin; slice < slices_of(point.tp).end; ++slice)
     place(true, slice);
-  result.shards = {grid_.dp, grid_.dp, round_up(ceil_div(offset, grid_.dp), kAlignment)};
+  result.shards = {ranks, ranks, round_up(ceil_div(offset, ranks), kAlignment)};
   return result;
 }
 
 bool Layout::is_original(UnitId unit, const Piece& piece, int tp_rank) const {
-  if (model_.tied && unit == table_.head_unit()) return false;
-  return table_[piece.parameter].cut != Cut::none || tp_rank == 0;
+  if (model_.tied && unit == table_->head_unit()) return false;
+  return table()[piece.parameter].cut != Cut::none || tp_rank == 0;
 }
 
 }  // namespace anygrid

@@ -15,19 +15,11 @@ Range flat_rows(const Piece& block, Range rows) {
 TransferPlanner::TransferPlanner(const Layout& layout, int pp_rank, Index band_elements)
     : layout_(layout), pp_rank_(pp_rank), band_elements_(band_elements) {
   const ParameterTable& table = layout.table();
-  const int tp = layout.grid().tp;
   Index stored_unit = 0;
   for (const UnitId unit : layout.stored_units(pp_rank)) {
-    const Range parameters = table.of_unit(unit);
-    const Index first = std::ssize(stored_);
-    for (Index parameter = parameters.begin; parameter < parameters.end; ++parameter)
-      stored_.push_back({parameter, stored_unit, unit, std::vector<std::vector<Piece>>(tp), {}});
-    for (int tp_rank = 0; tp_rank < tp; ++tp_rank) {
-      const UnitLayout flat = layout.unit(unit, tp_rank);
-      for (const Piece& block : flat.blocks)
-        stored_[first + block.parameter - parameters.begin].blocks[tp_rank].push_back(block);
-      for (Index i = first; i < std::ssize(stored_); ++i) stored_[i].shards.push_back(flat.shards);
-    }
+    const DpFactors factors = table.holds_experts(unit) ? layout.factors() : DpFactors{};
+    for (int ep_rank = 0; ep_rank < factors.ep; ++ep_rank)
+      add_unit(unit, stored_unit, factors, ep_rank);
     ++stored_unit;
   }
   std::sort(stored_.begin(), stored_.end(), [&](const Stored& a, const Stored& b) {
@@ -35,16 +27,34 @@ TransferPlanner::TransferPlanner(const Layout& layout, int pp_rank, Index band_e
   });
 }
 
+void TransferPlanner::add_unit(UnitId unit, Index stored_unit, DpFactors factors, int ep_rank) {
+  const int tp = layout_.grid().tp;
+  const Range parameters = layout_.parameters_of(unit, ep_rank);
+  const Index first = std::ssize(stored_);
+  for (Index parameter = parameters.begin; parameter < parameters.end; ++parameter) {
+    stored_.push_back(
+        {parameter, stored_unit, unit, std::vector<std::vector<Piece>>(tp), {}, factors, ep_rank});
+  }
+  for (int tp_rank = 0; tp_rank < tp; ++tp_rank) {
+    const UnitLayout flat = layout_.unit_at(unit, {tp_rank, factors.dp_rank(ep_rank, 0)});
+    for (const Piece& block : flat.blocks)
+      stored_[first + block.parameter - parameters.begin].blocks[tp_rank].push_back(block);
+    for (Index i = first; i < std::ssize(stored_); ++i) stored_[i].shards.push_back(flat.shards);
+  }
+}
+
 std::vector<Transfer> TransferPlanner::plan(int tp_rank, int dp_rank) const {
   std::vector<Transfer> transfers;
   for (const Stored& stored : stored_) {
+    if (stored.factors.ep_rank(dp_rank) != stored.ep_rank) continue;
+    const int shard = stored.factors.expert_dp_rank(dp_rank);
     const Parameter& parameter = layout_.table()[stored.parameter];
     Transfer transfer{.parameter = stored.parameter, .stored_unit = stored.stored_unit};
     if (parameter.cut == Cut::columns && layout_.slices() > 1) {
-      transfer.stripes = stripes(stored, {tp_rank, dp_rank, pp_rank_});
+      transfer.stripes = stripes(stored, {tp_rank, shard, pp_rank_});
     } else {
       for (const Piece& block : stored.blocks[tp_rank]) {
-        const Range flat = intersect(block.flat(), stored.shards[tp_rank][dp_rank]);
+        const Range flat = intersect(block.flat(), stored.shards[tp_rank][shard]);
         if (flat.empty()) continue;
         const Index first = block.box.rows.begin * parameter.cols + flat.begin - block.offset;
         transfer.runs.push_back({flat, first, layout_.is_original(stored.unit, block, tp_rank)});
@@ -82,8 +92,9 @@ std::vector<Stripe> TransferPlanner::stripes(const Stored& stored, GridPoint poi
 Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows,
                                Index number) const {
   const GridShape grid = layout_.grid();
-  const auto world_rank = [&](int tp_rank, Index dp_rank) {
-    return grid.rank_of({tp_rank, static_cast<int>(dp_rank), pp_rank_});
+  const auto world_rank = [&](int tp_rank, Index shard) {
+    return grid.rank_of(
+        {tp_rank, stored.factors.dp_rank(stored.ep_rank, static_cast<int>(shard)), pp_rank_});
   };
   // A band goes to the replica that holds one sampled element of the stripe, so that ranks do I/O
   // in proportion to what they hold. The sample's place moves on by the golden ratio from layer to
@@ -99,7 +110,7 @@ Stripe TransferPlanner::stripe(const Stored& stored, GridPoint point, Range rows
         flat_rows(blocks[(number + stored.stored_unit) % std::ssize(blocks)], rows);
     const Index element = sampled.begin + (sampled.size() * place >> kPlaceBits);
     const int owner = world_rank(tp_rank, stored.shards[tp_rank].part_of(element));
-    if (owner == grid.rank_of(point)) result.band = band;
+    if (owner == world_rank(point.tp, point.dp)) result.band = band;
 
     for (const Piece& block : stored.blocks[point.tp]) {
       const Range flat = intersect(flat_rows(block, band), stored.shards[point.tp][point.dp]);

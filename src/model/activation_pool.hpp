@@ -22,13 +22,17 @@ class ActivationPool {
   /// [T, cols] in the compute type. `from` is the least setting under which it is recomputed.
   Tensor take(Recompute from, Index cols) { return take(from, setup_.dtype, setup_.tokens, cols); }
 
+  /// What is never recomputed.
+  Tensor keep(DType dtype, Index rows, Index cols) {
+    return arena_.take(Use::activations, dtype, rows, cols);
+  }
+
   Tensor take(Recompute from, DType dtype, Index rows, Index cols) {
-    if (setup_.recompute < from) return arena_.take(Use::activations, dtype, rows, cols);
+    if (setup_.recompute < from) return keep(dtype, rows, cols);
     auto free = std::find_if(shared_.begin() + in_use_, shared_.end(), [&](const Tensor& one) {
       return one.dtype == dtype && one.rows == rows && one.cols == cols;
     });
-    if (free == shared_.end())
-      free = shared_.insert(free, arena_.take(Use::activations, dtype, rows, cols));
+    if (free == shared_.end()) free = shared_.insert(free, keep(dtype, rows, cols));
     std::swap(*free, shared_[in_use_]);
     return shared_[in_use_++];
   }

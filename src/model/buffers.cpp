@@ -1,6 +1,7 @@
 #include "anygrid/model/buffers.hpp"
 
 #include "anygrid/backend/devices.hpp"
+#include "experts/sizes.hpp"
 #include "layer.hpp"
 
 namespace anygrid {
@@ -14,8 +15,9 @@ SumBuffers allocate_sums(Arena& arena, const ModelSetup& setup, Index head_chunk
     return arena.take(Use::communication, dtype, rows, cols);
   };
   SumBuffers sums;
+  const Index slots = model.experts.count > 0 ? setup.tokens * ExpertSizes(setup).slots() : 0;
   sums.terms =
-      take(DType::f32, slices, std::max({3 * head_chunk, model.hidden, 2 * model.head_dim}));
+      take(DType::f32, slices, std::max({3 * head_chunk, model.hidden, 2 * model.head_dim, slots}));
   if (setup.slices().size() > 1)
     sums.partials = take(setup.dtype, setup.slices().size(), setup.tokens * model.hidden);
   if (tp > 1 && (setup.exact || (setup.sequence_parallel && setup.tp_overlap))) {
@@ -109,6 +111,7 @@ ModelBuffers carve_model(Arena& arena, const ModelSetup& setup, const Schedule& 
   const ModelScratch shared = allocate_shared_scratch(arena, setup);
   ModelBuffers buffers = allocate_pair(arena, setup, schedule, shared);
   buffers.context = allocate_context(arena, setup);
+  buffers.experts = allocate_experts(arena, setup);
   for (Index pair = 1; pair < setup.zigzag.own_pairs().size(); ++pair)
     buffers.later_pairs.push_back(allocate_pair(arena, setup, schedule, shared));
   return buffers;

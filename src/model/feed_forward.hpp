@@ -34,12 +34,20 @@ class FeedForward {
   /// Restores, to the same bits, the buffers that later layers have overwritten.
   virtual void recompute(Tensor x, const LayerActivations& saved, const UnitPass& pass) const = 0;
 
+  /// Comes once before the backward() of all passes, for the chunk's layer number `at`.
+  virtual void begin_backward(Index /*at*/, UnitPasses /*passes*/) const {}
+
   /// Writes this rank's rows of dx, and the gradients of the block's parameters.
   virtual void backward(Tensor dx, Tensor dy, Tensor x, const LayerActivations& saved,
                         const UnitPass& pass) const = 0;
+
+  /// Takes the place of either pass on a replica without tokens, whose weights others may need.
+  virtual void serve(Pass /*direction*/, const LayerActivations& /*saved*/,
+                     const UnitPass& /*pass*/) const {}
 };
 
-/// `model` must outlive the block.
+// `model` must outlive the block.
 std::unique_ptr<FeedForward> make_mlp(const ModelConfig& model);
+std::unique_ptr<FeedForward> make_mixture(const ModelConfig& model, Index layer);
 
 }  // namespace anygrid

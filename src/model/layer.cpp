@@ -69,6 +69,7 @@ void Layer::backward(Index at, UnitPasses passes) const {
     for (const UnitPass& pass : passes) attention_.share_keys(pass.chunk.layers[at], pass);
     any.cp.start_gather(any.batch, attention_.window());
   }
+  feed_forward_->begin_backward(at, passes);
   for (const UnitPass& pass : passes) {
     const LayerActivations& saved = pass.chunk.layers[at];
     if (pass.setup.recompute != Recompute::none) recompute(at, pass);

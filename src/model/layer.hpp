@@ -16,7 +16,8 @@ class Layer {
  public:
   /// Chooses the blocks of layer number `index`. `model` must outlive the layer.
   Layer(const ModelConfig& model, Index index)
-      : attention_(model, index), feed_forward_(make_mlp(model)) {}
+      : attention_(model, index),
+        feed_forward_(model.has_experts(index) ? make_mixture(model, index) : make_mlp(model)) {}
 
   /// Of the forward and the backward pass together, in sequences of `length`.
   double flops_per_token(Index length) const {
@@ -31,6 +32,12 @@ class Layer {
 
   /// Turns y's gradient into x's, in this rank's rows of ModelScratch::dresidual.
   void backward(Index at, UnitPasses passes) const;
+
+  /// What a replica without tokens does in place of either.
+  void serve(Pass direction, Index at, UnitPasses passes) const {
+    for (const UnitPass& pass : passes)
+      feed_forward_->serve(direction, pass.chunk.layers[at], pass);
+  }
 
  private:
   void begin_attention(Index at, UnitPasses passes) const;

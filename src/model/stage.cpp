@@ -4,6 +4,7 @@
 
 #include "anygrid/core/error.hpp"
 #include "anygrid/model/rope.hpp"
+#include "experts/experts.hpp"
 #include "layer.hpp"
 #include "vocabulary.hpp"
 
@@ -17,6 +18,7 @@ struct Task {
   UnitId unit = 0;
   Needs needs = Needs::weights;
   std::function<void(UnitPasses)> work;
+  std::optional<UnitId> experts = {};  ///< Needed in the same way as `unit`.
 };
 
 /// For work in which tokens do not meet.
@@ -47,10 +49,15 @@ ChunkPasses list_passes(const Layout& layout, int chunk) {
   for (Index at = 0; at < layers.size(); ++at) {
     const UnitId unit = ParameterTable::layer_unit(layers.begin + at);
     const auto layer = std::make_shared<const Layer>(layout.model(), layers.begin + at);
-    const auto forward = [=](UnitPasses pairs) { layer->forward(at, pairs); };
-    const auto backward = [=](UnitPasses pairs) { layer->backward(at, pairs); };
-    passes.forward.push_back({unit, Needs::weights, forward});
-    passes.backward.push_back({unit, Needs::weights_and_gradient, backward});
+    const auto work = [=](Pass direction) {
+      return [=](UnitPasses pairs) {
+        if (pairs[0].batch.size() == 0) return layer->serve(direction, at, pairs);
+        direction == Pass::forward ? layer->forward(at, pairs) : layer->backward(at, pairs);
+      };
+    };
+    const std::optional<UnitId> experts = table.experts_of(unit);
+    passes.forward.push_back({unit, Needs::weights, work(Pass::forward), experts});
+    passes.backward.push_back({unit, Needs::weights_and_gradient, work(Pass::backward), experts});
   }
   std::reverse(passes.backward.begin(), passes.backward.end());
   if (chunk == layout.chunks() - 1) {
@@ -70,20 +77,24 @@ ChunkPasses list_passes(const Layout& layout, int chunk) {
 
 struct Stage::Parts {
   Parts(const ModelSetup& model_setup, ModelBuffers model_buffers, Backend& device,
-        Collectives& tp_group, Collectives* cp_group, WeightSource& source, GradientSink* sink)
+        const StageGroups& groups, WeightSource& source, GradientSink* sink)
       : setup(model_setup),
         buffers(std::move(model_buffers)),
         backend(device),
-        tp(setup, backend, tp_group, buffers.scratch.sums),
-        cp(setup, backend, cp_group, buffers.context),
+        tp(setup, backend, *groups.tp, buffers.scratch.sums),
+        cp(setup, backend, groups.cp, buffers.context),
         weights(source),
         gradients(sink),
         offsets(setup.layout.table().unit_count()) {
     const Layout& layout = setup.layout;
     for (int chunk = setup.point.pp; chunk < layout.chunks(); chunk += layout.grid().pp) {
       chunks.push_back(list_passes(layout, chunk));
-      for (const Task& task : chunks.back().backward) offsets[task.unit].emplace(setup, task.unit);
+      for (const Task& task : chunks.back().backward) {
+        offsets[task.unit].emplace(setup, task.unit);
+        if (task.experts) offsets[*task.experts].emplace(setup, *task.experts);
+      }
     }
+    if (layout.model().experts.count > 0) experts.emplace(setup, backend, groups, buffers.experts);
     std::vector<float> angles = rope_angles(setup.model(), setup.length);
     backend.upload(buffers.scratch.angles.matrix(1, std::ssize(angles)), view_of(angles));
   }
@@ -105,19 +116,33 @@ struct Stage::Parts {
     return in_flight[batch.round % std::ssize(in_flight)];
   }
 
-  void work_on(const Task& task, Tensor flat, int chunk, std::span<const MicroBatch> pairs) {
+  void work_on(const Task& task, Tensor flat, RoutedExperts routed, int chunk,
+               std::span<const MicroBatch> pairs) {
     const UnitOffsets& unit = *offsets[task.unit];
+    const bool has_gradient = task.needs != Needs::weights;
     const Gradient gradient =
-        task.needs == Needs::weights ? Gradient{} : gradients->open(task.unit);
+        has_gradient && pairs[0].size() > 0 ? gradients->open(task.unit) : Gradient{};
+    if (has_gradient && task.experts) routed.gradient = gradients->open(*task.experts);
     unit_passes.clear();
     for (const MicroBatch& batch : pairs) {
       unit_passes.push_back(
           {setup, backend, tp, cp, buffers_of(batch).scratch, batch, saved_for(chunk, batch),
            UnitTensors{unit, flat},
-           UnitTensors{unit, gradient.flat.row_range({batch.pair, batch.pair + 1})},
-           gradient.write});
+           UnitTensors{unit, gradient.flat.row_range({batch.pair, batch.pair + 1})}, gradient.write,
+           experts ? &*experts : nullptr, routed});
     }
     task.work(unit_passes);
+  }
+
+  RoutedExperts acquire_experts(std::span<const Task> tasks_left, std::optional<UnitId> then) {
+    const std::optional<UnitId> unit = tasks_left.front().experts;
+    if (!unit) return {};
+    std::optional<UnitId> next;
+    for (const Task& later : tasks_left.subspan(1)) {
+      if (!next) next = later.experts;
+    }
+    if (!next && then) next = setup.layout.table().experts_of(*then);
+    return {&*offsets[*unit], weights.acquire(*unit, next), {}};
   }
 
   /// Names each unit's successor as it acquires the weights, so that ZeRO-3 can prefetch them.
@@ -131,8 +156,10 @@ struct Stage::Parts {
       Tensor flat;
       if (needs_weights(*task))
         flat = weights.acquire(task->unit, next == tasks.end() ? then : next->unit);
-      if (pairs[0].size() > 0) work_on(*task, flat, chunk, pairs);
+      const RoutedExperts routed = acquire_experts({task, tasks.end()}, then);
+      if (pairs[0].size() > 0 || task->experts) work_on(*task, flat, routed, chunk, pairs);
       if (has_gradient) gradients->gradients_ready(task->unit);
+      if (has_gradient && task->experts) gradients->gradients_ready(*task->experts);
     }
   }
 
@@ -141,6 +168,7 @@ struct Stage::Parts {
   Backend& backend;
   TensorParallel tp;
   ContextParallel cp;
+  std::optional<Experts> experts;
   WeightSource& weights;
   GradientSink* gradients;
   std::vector<std::optional<UnitOffsets>> offsets;  ///< By UnitId, for this stage's units.
@@ -150,17 +178,16 @@ struct Stage::Parts {
 
 Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
              WeightSource& weights, GradientSink& gradients)
-    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, nullptr, weights,
-                                     &gradients)) {}
+    : Stage(setup, std::move(buffers), backend, StageGroups{&tp}, weights, gradients) {}
 
-Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
-             Collectives& cp, WeightSource& weights, GradientSink& gradients)
-    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, &cp, weights,
+Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend,
+             const StageGroups& groups, WeightSource& weights, GradientSink& gradients)
+    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, groups, weights,
                                      &gradients)) {}
 
 Stage::Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
              WeightSource& weights)
-    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, tp, nullptr, weights,
+    : parts_(std::make_unique<Parts>(setup, std::move(buffers), backend, StageGroups{&tp}, weights,
                                      nullptr)) {}
 
 Stage::~Stage() = default;
@@ -195,6 +222,14 @@ void Stage::predict(const MicroBatch& batch) {
   const Tasks& logits = parts_->passes_of(0).logits;
   run({Pass::forward}, batch, logits.front().unit);
   parts_->run(logits, 0, {&batch, 1}, std::nullopt);
+}
+
+void Stage::begin_step(double labels_per_sample) {
+  if (parts_->experts) parts_->experts->balance.begin_step(labels_per_sample);
+}
+
+std::span<double> Stage::routing_sums() {
+  return parts_->experts ? parts_->experts->balance.sums() : std::span<double>();
 }
 
 UnitId Stage::first_unit(const Action& action) const {

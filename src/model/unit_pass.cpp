@@ -3,7 +3,7 @@
 namespace anygrid {
 
 UnitOffsets::UnitOffsets(const ModelSetup& setup, UnitId unit) {
-  const UnitLayout layout = setup.layout.unit(unit, setup.point.tp);
+  const UnitLayout layout = setup.layout.unit_at(unit, setup.point);
   std::size_t role = 0;
   for (const Piece& piece : layout.blocks) {
     const Parameter& parameter = setup.layout.table()[piece.parameter];

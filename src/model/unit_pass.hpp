@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "anygrid/model/buffers.hpp"
+#include "anygrid/model/units.hpp"
 #include "context_parallel.hpp"
 #include "tensor_parallel.hpp"
 
@@ -15,7 +16,8 @@ class UnitOffsets {
   UnitOffsets(const ModelSetup& setup, UnitId unit);
 
   /// One local slice of a parameter, together with those fused to it. A vector is one row. The
-  /// result is empty if the unit has no such parameter.
+  /// result is empty if the unit has no such parameter. In a unit of experts, `slice` counts all of
+  /// this rank's experts for each slice.
   Tensor view(Tensor flat, Role role, Index slice) const {
     const auto index = static_cast<std::size_t>(role);
     if (index >= by_role_.size() || by_role_[index].empty()) return {};
@@ -41,6 +43,15 @@ struct UnitTensors {
   Tensor operator()(Role role, Index slice = 0) const { return offsets.view(flat, role, slice); }
 };
 
+/// The unit with a layer's routed experts.
+struct RoutedExperts {
+  const UnitOffsets* offsets = nullptr;
+  Tensor weights;
+  Gradient gradient;
+};
+
+struct Experts;
+
 /// What one unit works with in one pass over a micro-batch of T tokens.
 struct UnitPass {
   const ModelSetup& setup;
@@ -53,6 +64,8 @@ struct UnitPass {
   UnitTensors weights;
   UnitTensors gradients;  ///< Without data, except in a backward pass.
   Write write;            ///< How to write `gradients`.
+  Experts* experts;       ///< Null in a dense model.
+  RoutedExperts routed;
 
   /// Slices are counted from this rank's first.
   Index slices() const { return setup.slices().size(); }

@@ -52,45 +52,58 @@ void allocate_for_evaluation(OptimizerBuffers& buffers, Arena& arena, const Opti
 
 void allocate_unit(OptimizerBuffers& buffers, Arena& arena, const OptimizerSetup& setup,
                    UnitId id) {
-  UnitState unit{.unit = id, .layout = setup.layout.unit(id, setup.point.tp)};
-  unit.shard = unit.layout.shards[setup.point.dp];
+  UnitState unit{.unit = id, .layout = setup.layout.unit_at(id, setup.point)};
+  unit.shard = unit.layout.own_shard();
   (setup.trains ? allocate_for_training : allocate_for_evaluation)(buffers, arena, setup, unit);
   buffers.state_of[id] = std::ssize(buffers.state);
   buffers.state.push_back(std::move(unit));
 }
 
-void allocate_staging(OptimizerBuffers& buffers, Arena& arena, const OptimizerSetup& setup) {
-  Index largest = 0;
-  for (const UnitState& unit : buffers.state) largest = std::max(largest, unit.layout.size());
-  const bool alone = setup.layout.grid().dp == 1;
+/// For units of up to `largest` elements, each of which `ranks` ranks have.
+Staging allocate_staging(Arena& arena, const OptimizerSetup& setup, Index largest, int ranks) {
+  Staging staging;
+  if (largest == 0) return staging;
   if (setup.zero_stage == 3) {
-    for (Tensor& buffer : buffers.gathered)
+    for (Tensor& buffer : staging.gathered)
       buffer = arena.take(Use::weights, setup.dtype, 1, largest);
   }
-  if (!setup.trains) return;
-  const Index pairs = setup.zigzag.own_pairs().size();
+  if (!setup.trains) return staging;
   if (setup.scatters_gradients() || setup.keeps_groups())
-    buffers.scratch.fill(arena.take(Use::gradients, DType::f32, 1, pairs * largest));
-  if (setup.scatters_gradients() && !alone)
-    buffers.scratch[1] = arena.take(Use::gradients, DType::f32, 1, pairs * largest);
-  if (setup.exact && !alone) {
+    staging.scratch.fill(arena.take(Use::gradients, DType::f32, 1, setup.terms() * largest));
+  if (setup.scatters_gradients() && ranks > 1)
+    staging.scratch[1] = arena.take(Use::gradients, DType::f32, 1, setup.terms() * largest);
+  if (setup.exact && ranks > 1) {
     const Zigzag sent = setup.keeps_groups() ? Zigzag{} : setup.zigzag;
-    buffers.inbox =
-        arena.take(Use::communication, DType::f32, 1, largest / sent.ranks * sent.pairs);
+    staging.inbox = arena.take(Use::communication, DType::f32, 1,
+                               largest / sent.ranks * sent.pairs * setup.senders);
   }
-  if (setup.dtype != DType::f32 && setup.zero_stage < 3)
-    buffers.rounding = allocate_rounding_scratch(arena, std::ssize(buffers.state), largest);
+  return staging;
 }
 
 }  // namespace
+
+OptimizerSetup OptimizerSetup::for_experts() const {
+  OptimizerSetup experts = *this;
+  const int ep = layout.factors().ep;
+  if (ep > 1 && ep == layout.grid().dp) experts.zero_stage = 0;  // There is nobody to share with.
+  if (exact) experts.senders = ep;
+  return experts;
+}
 
 OptimizerBuffers carve_optimizer(Arena& arena, const OptimizerSetup& setup) {
   const Layout& layout = setup.layout;
   OptimizerBuffers buffers;
   buffers.state_of.assign(layout.table().unit_count(), -1);
   buffers.sum_of = buffers.state_of;
-  for (const UnitId unit : layout.stored_units(setup.point.pp))
-    allocate_unit(buffers, arena, setup, unit);
+  const OptimizerSetup for_experts = setup.for_experts();
+  Index largest = 0;
+  Index largest_experts = 0;
+  for (const UnitId unit : layout.stored_units(setup.point.pp)) {
+    const bool is_experts = layout.table().holds_experts(unit);
+    allocate_unit(buffers, arena, is_experts ? for_experts : setup, unit);
+    Index& most = is_experts ? largest_experts : largest;
+    most = std::max(most, buffers.state.back().layout.size());
+  }
 
   const UnitId head = layout.table().head_unit();
   if (layout.storage_of(head) != head) {
@@ -102,7 +115,16 @@ OptimizerBuffers carve_optimizer(Arena& arena, const OptimizerSetup& setup) {
       buffers.sums.push_back(allocate_sum(arena, setup, buffers.state[buffers.state_of[head]]));
     }
   }
-  allocate_staging(buffers, arena, setup);
+  const auto [gathered, scratch, inbox] = allocate_staging(arena, setup, largest, layout.grid().dp);
+  buffers.gathered = gathered;
+  buffers.scratch = scratch;
+  buffers.inbox = inbox;
+  buffers.expert_staging =
+      allocate_staging(arena, for_experts, largest_experts, layout.grid().dp / layout.factors().ep);
+  if (setup.trains && setup.dtype != DType::f32 && setup.zero_stage < 3) {
+    buffers.rounding = allocate_rounding_scratch(arena, std::ssize(buffers.state),
+                                                 std::max(largest, largest_experts));
+  }
   buffers.squares = setup.exact ? arena.take(Use::scratch, DType::u64, 1, kSquareBins)
                                 : arena.take(Use::scratch, DType::f64, 1, 1);
   return buffers;

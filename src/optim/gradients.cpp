@@ -12,14 +12,13 @@ namespace {
 /// its last.
 class AccumulatedGradients final : public Gradients {
  public:
-  AccumulatedGradients(const OptimizerSetup& setup, const OptimizerBuffers& buffers, Index rounds,
-                       Backend& backend, Collectives& dp)
-      : buffers_(buffers),
+  AccumulatedGradients(const Family& family, Index rounds, Backend& backend)
+      : buffers_(family.buffers),
         backend_(backend),
-        dp_(dp),
-        needs_whole_(setup.zero_stage == 0),
-        progress_(buffers.sums.size()) {
-    for (const Index sum : buffers.sum_of) {
+        dp_(family.replicas),
+        needs_whole_(family.setup.zero_stage == 0),
+        progress_(buffers_.sums.size()) {
+    for (const Index sum : buffers_.sum_of) {
       if (sum >= 0) progress_[sum].passes += rounds;
     }
   }
@@ -63,13 +62,12 @@ class AccumulatedGradients final : public Gradients {
 /// Gradients that pass through scratch a unit at a time, and are summed by their shards' owners.
 class OwnedGradients : public Gradients {
  public:
-  OwnedGradients(const OptimizerSetup& setup, const OptimizerBuffers& buffers, Index rounds,
-                 Backend& backend, Collectives& dp)
-      : setup_(setup),
-        buffers_(buffers),
+  OwnedGradients(const Family& family, Index rounds, Backend& backend)
+      : family_(family),
+        buffers_(family.buffers),
         backend_(backend),
-        dp_(dp),
-        reduction_(make_reduction(setup, buffers, rounds, backend, dp)) {}
+        dp_(family.replicas),
+        reduction_(make_reduction(family, rounds, backend)) {}
 
   Gradient open(UnitId unit) final {
     ensure(!open_unit_, "one unit at a time is open, since they share the scratch");
@@ -88,9 +86,12 @@ class OwnedGradients : public Gradients {
 
   void finish() final {
     reduction_->finish();
-    if (buffers_.sums.size() > buffers_.state.size()) add_head_to_embedding();
-    for (std::size_t at = 0; setup_.zero_stage == 0 && at < buffers_.state.size(); ++at)
-      dp_.all_gather(buffers_.sums[at].held.values, buffers_.sums[at].shards).wait();
+    if (!family_.are_experts && buffers_.sums.size() > buffers_.state.size())
+      add_head_to_embedding();
+    for (std::size_t at = 0; family_.setup.zero_stage == 0 && at < buffers_.state.size(); ++at) {
+      if (family_.has(buffers_.state[at].unit))
+        dp_.all_gather(buffers_.sums[at].held.values, buffers_.sums[at].shards).wait();
+    }
   }
 
  protected:
@@ -99,11 +100,11 @@ class OwnedGradients : public Gradients {
   virtual void take(Index sum, Tensor gradient) = 0;
 
   Tensor scratch_for(Index sum, int which) const {
-    return buffers_.scratch[which].matrix(setup_.zigzag.own_pairs().size(),
-                                          buffers_.sums[sum].shards.total());
+    return family_.staging.scratch[which].matrix(family_.setup.terms(),
+                                                 buffers_.sums[sum].shards.total());
   }
 
-  OptimizerSetup setup_;
+  Family family_;
   const OptimizerBuffers& buffers_;
   Backend& backend_;
   Collectives& dp_;
@@ -145,10 +146,10 @@ class GroupedGradients final : public OwnedGradients {
   using OwnedGradients::OwnedGradients;
 
  private:
-  bool begins_group(Index sum) const { return rounds_[sum] % setup_.group_size == 0; }
+  bool begins_group(Index sum) const { return rounds_[sum] % family_.setup.group_size == 0; }
 
   Tensor place_for(Index sum) override {
-    if (!begins_group(sum) || setup_.zigzag.is_cut()) return scratch_for(sum, 0);
+    if (!begins_group(sum) || family_.setup.zigzag.is_cut()) return scratch_for(sum, 0);
     if (sum == last_sent_) reduction_->complete();
     return buffers_.sums[sum].group;
   }
@@ -159,7 +160,7 @@ class GroupedGradients final : public OwnedGradients {
       if (sum == last_sent_) reduction_->complete();
       backend_.fold(group, gradient, begins_group(sum) ? Write::replace : Write::add);
     }
-    rounds_[sum] = (rounds_[sum] + 1) % setup_.batch.rounds();
+    rounds_[sum] = (rounds_[sum] + 1) % family_.setup.batch.rounds();
     if (!begins_group(sum)) return;
     reduction_->complete();
     reduction_->start(sum, group);
@@ -170,16 +171,42 @@ class GroupedGradients final : public OwnedGradients {
   Index last_sent_ = -1;
 };
 
+std::unique_ptr<Gradients> gradients_of(const Family& family, Index rounds, Backend& backend) {
+  if (family.setup.scatters_gradients())
+    return std::make_unique<ScatteredGradients>(family, rounds, backend);
+  if (family.setup.keeps_groups())
+    return std::make_unique<GroupedGradients>(family, rounds, backend);
+  return std::make_unique<AccumulatedGradients>(family, rounds, backend);
+}
+
+class GradientsByFamily final : public Gradients {
+ public:
+  GradientsByFamily(const Family& dense, const Family& experts, Index rounds, Backend& backend)
+      : table_(dense.setup.layout.table()),
+        dense_(gradients_of(dense, rounds, backend)),
+        experts_(gradients_of(experts, rounds, backend)) {}
+
+  Gradient open(UnitId unit) override { return of(unit).open(unit); }
+  void gradients_ready(UnitId unit) override { of(unit).gradients_ready(unit); }
+
+  void finish() override {
+    experts_->finish();
+    dense_->finish();
+  }
+
+ private:
+  Gradients& of(UnitId unit) const { return table_.holds_experts(unit) ? *experts_ : *dense_; }
+
+  const ParameterTable& table_;
+  std::unique_ptr<Gradients> dense_;
+  std::unique_ptr<Gradients> experts_;
+};
+
 }  // namespace
 
-std::unique_ptr<Gradients> make_gradients(const OptimizerSetup& setup,
-                                          const OptimizerBuffers& buffers, Index rounds,
-                                          Backend& backend, Collectives& dp) {
-  if (setup.scatters_gradients())
-    return std::make_unique<ScatteredGradients>(setup, buffers, rounds, backend, dp);
-  if (setup.keeps_groups())
-    return std::make_unique<GroupedGradients>(setup, buffers, rounds, backend, dp);
-  return std::make_unique<AccumulatedGradients>(setup, buffers, rounds, backend, dp);
+std::unique_ptr<Gradients> make_gradients(const Family& dense, const Family& experts, Index rounds,
+                                          Backend& backend) {
+  return std::make_unique<GradientsByFamily>(dense, experts, rounds, backend);
 }
 
 }  // namespace anygrid

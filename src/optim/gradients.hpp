@@ -2,9 +2,8 @@
 
 #include <memory>
 
-#include "anygrid/comm/collectives.hpp"
 #include "anygrid/model/units.hpp"
-#include "anygrid/optim/buffers.hpp"
+#include "family.hpp"
 
 namespace anygrid {
 
@@ -17,8 +16,7 @@ class Gradients : public GradientSink {
   virtual void finish() = 0;
 };
 
-std::unique_ptr<Gradients> make_gradients(const OptimizerSetup& setup,
-                                          const OptimizerBuffers& buffers, Index rounds,
-                                          Backend& backend, Collectives& dp);
+std::unique_ptr<Gradients> make_gradients(const Family& dense, const Family& experts, Index rounds,
+                                          Backend& backend);
 
 }  // namespace anygrid

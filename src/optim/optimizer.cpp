@@ -32,13 +32,11 @@ double sum_of_bins(std::span<const std::uint64_t> bins) {
 Optimizer::Optimizer(const OptimizerSetup& setup, OptimizerBuffers buffers,
                      const OptimizerConfig& config, Index rounds, Backend& backend,
                      const Grid& grid)
-    : setup_(setup),
-      buffers_(std::move(buffers)),
-      config_(config),
-      backend_(backend),
-      grid_(grid),
-      weights_(make_weights(setup_, buffers_, backend, grid.dp())),
-      gradients_(make_gradients(setup_, buffers_, rounds, backend, grid.dp())) {
+    : setup_(setup), buffers_(std::move(buffers)), config_(config), backend_(backend), grid_(grid) {
+  const Family dense = Family::of_dense(setup_, buffers_, grid);
+  const Family experts = Family::of_experts(setup_, buffers_, grid);
+  weights_ = make_weights(dense, experts, backend);
+  gradients_ = make_gradients(dense, experts, rounds, backend);
   const auto append = [](std::vector<Span>& spans, Span next) {
     const bool continues = !spans.empty() && spans.back().flat.end == next.flat.begin &&
                            spans.back().decays == next.decays;
@@ -83,8 +81,10 @@ void Optimizer::share_state() {
   for (Index index = 0; index < std::ssize(buffers_.state); ++index) {
     const UnitState& unit = buffers_.state[index];
     if (setup_.zero_stage == 0) {
+      Collectives& replicas =
+          setup_.layout.table().holds_experts(unit.unit) ? grid_.expert_dp() : grid_.dp();
       for (const HeldRange& slot : unit.slots) {
-        if (!slot.range.empty()) grid_.dp().all_gather(slot.values, unit.layout.shards).wait();
+        if (!slot.range.empty()) replicas.all_gather(slot.values, unit.layout.shards).wait();
       }
     }
     const Tensor compute = buffers_.compute[index];

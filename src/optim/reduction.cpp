@@ -13,8 +13,11 @@ Write write_if_first(bool is_first) {
 /// What both kinds share: the gradient in flight, and how many each sum has had in this step.
 class CountedReduction : public Reduction {
  public:
-  CountedReduction(const OptimizerBuffers& buffers, Backend& backend, Collectives& dp)
-      : buffers_(buffers), backend_(backend), dp_(dp), turns_(buffers.sums.size()) {}
+  CountedReduction(const Family& family, Backend& backend)
+      : buffers_(family.buffers),
+        backend_(backend),
+        dp_(family.replicas),
+        turns_(buffers_.sums.size()) {}
 
   void start(Index sum, Tensor gradient) final {
     const Partition shards = buffers_.sums[sum].shards;
@@ -71,28 +74,29 @@ class ReduceScatter final : public CountedReduction {
 };
 
 /// A term is the gradient of a micro-batch or of one of its pairs, or a group's if replicas keep
-/// their groups. In each turn the ranks give the next terms, in their own order. One that does not
-/// exist is +0, which changes no bit.
+/// their groups. In each turn the ranks give the next terms, in the order of the replicas that
+/// they come from. One that does not exist is +0, which changes no bit.
 class OrderedReduction final : public CountedReduction {
  public:
-  OrderedReduction(const OptimizerSetup& setup, const OptimizerBuffers& buffers, Index rounds,
-                   Backend& backend, Collectives& dp)
-      : CountedReduction(buffers, backend, dp),
-        zigzag_(setup.keeps_groups() ? Zigzag{} : setup.zigzag),
-        group_size_(setup.owner_sums_groups() ? setup.group_size * zigzag_.pairs : 1),
-        each_turn_(terms_of(dp.size() - 1).end),
+  OrderedReduction(const Family& family, Index rounds, Backend& backend)
+      : CountedReduction(family, backend),
+        inbox_(family.staging.inbox),
+        senders_(family.setup.senders),
+        zigzag_(family.setup.keeps_groups() ? Zigzag{} : family.setup.zigzag),
+        group_size_(family.setup.owner_sums_groups() ? family.setup.group_size * zigzag_.pairs : 1),
+        each_turn_(terms_of(dp_.size() - 1, senders_ - 1).end),
         terms_(rounds * each_turn_) {}
 
  private:
   /// Within a turn.
-  Range terms_of(int rank) const {
-    return zigzag_.pairs_of(rank % zigzag_.ranks)
-        .shifted(Index{rank / zigzag_.ranks} * zigzag_.pairs);
+  Range terms_of(int rank, int sender) const {
+    const Index replica = Index{rank / zigzag_.ranks} * senders_ + sender;
+    return zigzag_.pairs_of(rank % zigzag_.ranks).shifted(replica * zigzag_.pairs);
   }
 
   /// [terms, shard]. Nothing arrives in this rank's own rows.
   Tensor inbox(Range terms, Index shard) const {
-    return buffers_.inbox.matrix(terms.size(), shard, terms.begin * shard);
+    return inbox_.matrix(terms.size(), shard, terms.begin * shard);
   }
 
   Pending send(Tensor gradient, Partition shards) override {
@@ -105,8 +109,11 @@ class OrderedReduction final : public CountedReduction {
       const int from = (dp_.rank() + dp_.size() - hops) % dp_.size();
       for (Index row = 0; row < gradient.rows; ++row)
         sends_.push_back({to, gradient.row_range({row, row + 1}).elements(shards[to])});
-      for (Index term = terms_of(from).begin; term < terms_of(from).end; ++term)
-        receives_.push_back({from, inbox({term, term + 1}, shards[dp_.rank()].size())});
+      for (int sender = 0; sender < senders_; ++sender) {
+        const Range terms = terms_of(from, sender);
+        for (Index term = terms.begin; term < terms.end; ++term)
+          receives_.push_back({from, inbox({term, term + 1}, shards[dp_.rank()].size())});
+      }
     }
     return dp_.exchange(sends_, receives_);
   }
@@ -126,13 +133,16 @@ class OrderedReduction final : public CountedReduction {
   }
 
   void fold(Tensor out, Range some, Tensor own, Write write) {
-    const Range mine = terms_of(dp_.rank());
-    const Tensor before = inbox(intersect(some, {0, mine.begin}), own.cols);
-    const Tensor between = own.row_range(intersect(some.shifted(-mine.begin), {0, own.rows}));
-    const Tensor after = inbox(intersect(some, {mine.end, each_turn_}), own.cols);
-    for (const Tensor& terms : {before, between, after}) {
+    const auto take = [&](Tensor terms) {
       if (!terms.empty()) backend_.fold(out, terms, std::exchange(write, Write::add));
+    };
+    Range mine;
+    for (int sender = 0; sender < senders_; ++sender) {
+      const Index done = std::exchange(mine, terms_of(dp_.rank(), sender)).end;
+      take(inbox(intersect(some, {done, mine.begin}), own.cols));
+      take(own.row_range(intersect(some, mine).shifted(sender * mine.size() - mine.begin)));
     }
+    take(inbox(intersect(some, {mine.end, each_turn_}), own.cols));
   }
 
   /// The earlier terms' sum takes the free row, and own + that has the bits of that + own.
@@ -143,6 +153,8 @@ class OrderedReduction final : public CountedReduction {
     backend_.fold(own, inbox({me, dp_.size()}, own.cols), Write::add);
   }
 
+  Tensor inbox_;
+  int senders_;
   Zigzag zigzag_;
   Index group_size_;  ///< In terms.
   Index each_turn_;
@@ -153,11 +165,9 @@ class OrderedReduction final : public CountedReduction {
 
 }  // namespace
 
-std::unique_ptr<Reduction> make_reduction(const OptimizerSetup& setup,
-                                          const OptimizerBuffers& buffers, Index rounds,
-                                          Backend& backend, Collectives& dp) {
-  if (!setup.exact) return std::make_unique<ReduceScatter>(buffers, backend, dp);
-  return std::make_unique<OrderedReduction>(setup, buffers, rounds, backend, dp);
+std::unique_ptr<Reduction> make_reduction(const Family& family, Index rounds, Backend& backend) {
+  if (!family.setup.exact) return std::make_unique<ReduceScatter>(family, backend);
+  return std::make_unique<OrderedReduction>(family, rounds, backend);
 }
 
 }  // namespace anygrid

@@ -3,8 +3,7 @@
 #include <memory>
 
 #include "anygrid/backend/backend.hpp"
-#include "anygrid/comm/collectives.hpp"
-#include "anygrid/optim/buffers.hpp"
+#include "family.hpp"
 
 namespace anygrid {
 
@@ -26,8 +25,6 @@ class Reduction {
 };
 
 /// In exact mode, single terms travel and their owner adds them in order. A step has `rounds`.
-std::unique_ptr<Reduction> make_reduction(const OptimizerSetup& setup,
-                                          const OptimizerBuffers& buffers, Index rounds,
-                                          Backend& backend, Collectives& dp);
+std::unique_ptr<Reduction> make_reduction(const Family& family, Index rounds, Backend& backend);
 
 }  // namespace anygrid

@@ -54,10 +54,13 @@ void expect_rounded_masters(const OptimizerSetup& setup, const OptimizerBuffers&
   std::vector<std::uint64_t> checksums =
       grid.world().agree([&] { return take_checksums(buffers, backend); });
   const std::span expected = std::span(checksums).subspan(buffers.state.size());
+  std::vector<std::uint64_t> of_experts(expected.begin(), expected.end());
   grid.dp_host().all_reduce(expected, Reduce::sum);  // The checksums of parts add up.
+  grid.expert_dp_host().all_reduce(of_experts, Reduce::sum);
   grid.world().agree([&] {
     for (std::size_t index = 0; index < expected.size(); ++index) {
-      if (checksums[index] == expected[index]) continue;
+      const bool is_experts = setup.layout.table().holds_experts(buffers.state[index].unit);
+      if (checksums[index] == (is_experts ? of_experts[index] : expected[index])) continue;
       throw RunError(
           "the bf16 weights of {} or a parameter stored with it differ from the master weights, "
           "which points to faulty hardware or a bug. Nothing was saved; start the job again to "

@@ -6,11 +6,11 @@ namespace {
 /// ZeRO-0 to 2. Updated shards spread while the next step's first layers already run.
 class WholeWeights final : public Weights {
  public:
-  WholeWeights(const OptimizerBuffers& buffers, Collectives& dp, bool updates_shards)
-      : buffers_(buffers),
-        dp_(dp),
-        updates_shards_(updates_shards),
-        spreading_(buffers.state.size()) {}
+  explicit WholeWeights(const Family& family)
+      : buffers_(family.buffers),
+        dp_(family.replicas),
+        updates_shards_(family.setup.zero_stage > 0),
+        spreading_(buffers_.state.size()) {}
 
   Tensor acquire(UnitId unit, std::optional<UnitId> /*next*/) override {
     const Index index = buffers_.state_of[unit];
@@ -38,8 +38,11 @@ class WholeWeights final : public Weights {
 /// ZeRO-3. One buffer has the unit in use, while the next unit arrives in the other.
 class GatheredWeights final : public Weights {
  public:
-  GatheredWeights(const OptimizerBuffers& buffers, Backend& backend, Collectives& dp)
-      : buffers_(buffers), backend_(backend), dp_(dp) {}
+  GatheredWeights(const Family& family, Backend& backend)
+      : buffers_(family.buffers),
+        gathered_(family.staging.gathered),
+        backend_(backend),
+        dp_(family.replicas) {}
 
   Tensor acquire(UnitId unit, std::optional<UnitId> next) override {
     const Index index = buffers_.state_of[unit];
@@ -47,7 +50,7 @@ class GatheredWeights final : public Weights {
     fetch(current_, index);
     if (next && buffers_.state_of[*next] != index) fetch(1 - current_, buffers_.state_of[*next]);
     arriving_[current_].wait();
-    return buffers_.gathered[current_];
+    return gathered_[current_];
   }
 
   void changed(Index /*index*/) override { held_ = {kNothing, kNothing}; }
@@ -62,7 +65,7 @@ class GatheredWeights final : public Weights {
   void fetch(int buffer, Index index) {
     if (held_[buffer] == index) return;
     const UnitState& unit = buffers_.state[index];
-    const Tensor whole = buffers_.gathered[buffer].elements({0, unit.layout.size()});
+    const Tensor whole = gathered_[buffer].elements({0, unit.layout.size()});
     arriving_[buffer].wait();
     backend_.copy(whole.elements(unit.shard), unit[Slot::weights].values);
     arriving_[buffer] = dp_.all_gather(whole, unit.layout.shards);
@@ -70,6 +73,7 @@ class GatheredWeights final : public Weights {
   }
 
   const OptimizerBuffers& buffers_;
+  std::array<Tensor, 2> gathered_;
   Backend& backend_;
   Collectives& dp_;
   std::array<Index, 2> held_ = {kNothing, kNothing};
@@ -77,12 +81,44 @@ class GatheredWeights final : public Weights {
   int current_ = 0;
 };
 
+std::unique_ptr<Weights> weights_of(const Family& family, Backend& backend) {
+  if (family.setup.zero_stage == 3) return std::make_unique<GatheredWeights>(family, backend);
+  return std::make_unique<WholeWeights>(family);
+}
+
+class WeightsByFamily final : public Weights {
+ public:
+  WeightsByFamily(const Family& dense, const Family& experts, Backend& backend)
+      : table_(dense.setup.layout.table()),
+        state_(dense.buffers.state),
+        dense_(weights_of(dense, backend)),
+        experts_(weights_of(experts, backend)) {}
+
+  Tensor acquire(UnitId unit, std::optional<UnitId> next) override {
+    return of(unit).acquire(unit, next);
+  }
+
+  void changed(Index index) override { of(state_[index].unit).changed(index); }
+
+  void settle() override {
+    dense_->settle();
+    experts_->settle();
+  }
+
+ private:
+  Weights& of(UnitId unit) const { return table_.holds_experts(unit) ? *experts_ : *dense_; }
+
+  const ParameterTable& table_;
+  const RankState& state_;
+  std::unique_ptr<Weights> dense_;
+  std::unique_ptr<Weights> experts_;
+};
+
 }  // namespace
 
-std::unique_ptr<Weights> make_weights(const OptimizerSetup& setup, const OptimizerBuffers& buffers,
-                                      Backend& backend, Collectives& dp) {
-  if (setup.zero_stage == 3) return std::make_unique<GatheredWeights>(buffers, backend, dp);
-  return std::make_unique<WholeWeights>(buffers, dp, setup.zero_stage > 0);
+std::unique_ptr<Weights> make_weights(const Family& dense, const Family& experts,
+                                      Backend& backend) {
+  return std::make_unique<WeightsByFamily>(dense, experts, backend);
 }
 
 }  // namespace anygrid

@@ -2,9 +2,8 @@
 
 #include <memory>
 
-#include "anygrid/comm/collectives.hpp"
 #include "anygrid/model/units.hpp"
-#include "anygrid/optim/buffers.hpp"
+#include "family.hpp"
 
 namespace anygrid {
 
@@ -18,7 +17,6 @@ class Weights : public WeightSource {
   virtual void settle() = 0;
 };
 
-std::unique_ptr<Weights> make_weights(const OptimizerSetup& setup, const OptimizerBuffers& buffers,
-                                      Backend& backend, Collectives& dp);
+std::unique_ptr<Weights> make_weights(const Family& dense, const Family& experts, Backend& backend);
 
 }  // namespace anygrid

@@ -9,7 +9,7 @@ namespace anygrid {
 struct Machine {
   Machine(const JobRequest& request, const Communicator& world)
       : device(choose_device(request.device, world)),
-        grid(world, request.grid, request.config.parallelism.cp, *device.backend,
+        grid(world, request.grid, dp_factors(request.config), *device.backend,
              device.ranks_share_gpu) {}
 
   Backend& backend() const { return *device.backend; }

@@ -20,6 +20,11 @@ from report import Rounds
 
 Sides = dict[str, Callable[[], Figures]]
 
+# transformers' experts_implementation, and whether it is compiled. Its batched_mm copies the weights
+# for every token, which would take 8 GiB in each layer.
+DENSE_WAYS = [("", False), ("", True)]
+EXPERT_WAYS = [("eager", False), ("eager", True), ("grouped_mm", False), ("grouped_mm", True)]
+
 
 def take_turns(sides: Sides, count: int, rounds: Rounds) -> Rounds:
     """Adds rounds in which each side runs once, so that a machine's drift hits all alike."""
@@ -47,10 +52,11 @@ def training(model: str, runner: Runner, count: int) -> Rounds:
     """The first round tries all of PyTorch's layouts; only the fastest runs in the others."""
     layouts: dict[str, Callable[[Work], Figures]] = {}
     for name, ranks in (("threads", 1), ("DDP", CORES)):
-        layouts[f"PyTorch eager, {name}"] = partial(runner.pytorch, "train", ranks=ranks)
-        layouts[f"PyTorch compiled, {name}"] = partial(
-            runner.pytorch, "train", ranks=ranks, compiled=True
-        )
+        for experts, compiled in EXPERT_WAYS if MODELS[model].experts else DENSE_WAYS:
+            way = f"{'compiled' if compiled else 'eager'} {experts}".strip()
+            layouts[f"PyTorch {way}, {name}"] = partial(
+                runner.pytorch, "train", ranks=ranks, compiled=compiled, experts=experts
+            )
     layouts["anygrid, threads"] = runner.anygrid
     layouts["anygrid, ranks"] = partial(runner.anygrid, ranks=CORES, flags="--zero=1")
     layouts["exact, ranks"] = partial(
@@ -145,6 +151,41 @@ def context(runner: Runner, count: int) -> Rounds:
     )
 
 
+def expert_ranks(runner: Runner, count: int) -> Rounds:
+    """A rank's share of the experts is what it holds beyond the same job with very narrow ones."""
+    work = replace(MODELS["experts"], micro_batches=4)
+
+    def on(ranks: int, work: Work) -> Figures:
+        job = partial(runner.anygrid, ranks=ranks, flags=f"--ep={ranks}", cores=ranks)
+        fixed = job(replace(work, intermediate=2, timed_steps=1))["rank MiB"]
+        figures = job(work)
+        return figures | {"expert MiB": figures["rank MiB"] - fixed}
+
+    sides = {"one core": 1, "--ep=2": 2}
+    return take_turns(
+        {side: with_rate(work, partial(on, ranks)) for side, ranks in sides.items()}, count, {}
+    )
+
+
+def many_datasets(runner: Runner, count: int) -> Rounds:
+    """Layers of 128 tiny experts, saved with EP=2 and loaded with TP=2."""
+    tiny = Work(16, 8, 94, 2, 2, 256, length=8, micro_batch=1, timed_steps=1, experts=128)
+
+    def of(layers: int) -> Figures:
+        work = replace(tiny, layers=layers)
+        runner.train(work, 2, "--ep=2 --stop-at=1")
+        (saved, restarted), memory = runner.train(work, 2, "--tp=2")
+        shutil.rmtree(runner.checkpoints)
+        return {
+            "datasets": 3 * (2 + layers * (7 + 3 * work.experts)),
+            "save s": saved["save_stall_seconds"],
+            "load s": restarted["load_seconds"],
+            "rank MiB": max(memory),
+        }
+
+    return take_turns({f"{layers} layers": partial(of, layers) for layers in (12, 94)}, count, {})
+
+
 def packing(runner: Runner, count: int) -> Rounds:
     """Examples of 20 to 500 tokens in samples of 4,096, from an empty cache to the first step."""
     work = replace(MODELS["seed"], vocabulary=256, length=4096, micro_batch=1, timed_steps=0)
@@ -167,7 +208,9 @@ def packing(runner: Runner, count: int) -> Rounds:
         padding = float(output.partition("% padding")[0].split()[-1])
         return {"% filled": 100 - padding, "MiB": peaks[0], "run s": seconds}
 
-    return take_turns({f"{rows:,} rows": partial(of, rows) for rows in (3 * 10**5, 3 * 10**6)}, count, {})
+    return take_turns(
+        {f"{rows:,} rows": partial(of, rows) for rows in (3 * 10**5, 3 * 10**6)}, count, {}
+    )
 
 
 def growth(runner: Runner, count: int) -> Rounds:
@@ -197,7 +240,17 @@ PARTS: dict[str, Callable[[Runner, int], Rounds]] = {
     **{model: partial(training, model) for model in MODELS},
     **{
         part.__name__: part
-        for part in (checkpoint, checkpoint_memory, scaling, context, packing, growth, kernels)
+        for part in (
+            context,
+            packing,
+            expert_ranks,
+            checkpoint,
+            checkpoint_memory,
+            many_datasets,
+            scaling,
+            growth,
+            kernels,
+        )
     },
 }
 

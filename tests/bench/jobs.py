@@ -21,7 +21,7 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True)
 class Work:
-    """A Llama with a tied head, and the batches that it is timed on."""
+    """A Llama, or with experts a Mixtral, with a tied head, and the batches that it is timed on."""
 
     hidden: int
     intermediate: int
@@ -34,6 +34,7 @@ class Work:
     timed_steps: int
     micro_batches: int = CORES
     data_tokens: int = 1_000_000
+    experts: int = 0  # Each token chooses two.
 
     @property
     def step_tokens(self) -> int:
@@ -43,11 +44,13 @@ class Work:
     def step_operations(self) -> float:
         """Forward and backward, counting only the causal half of attention and no recomputation."""
         keys = self.hidden // self.heads * self.kv_heads
-        layer = 2 * (self.hidden + keys) + 3 * self.intermediate + self.length
+        mlp = 6 * self.intermediate + self.experts if self.experts else 3 * self.intermediate
+        layer = 2 * (self.hidden + keys) + mlp + self.length
         return 6.0 * self.step_tokens * self.hidden * (self.layers * layer + self.vocabulary)
 
     def llama(self) -> dict[str, Any]:
-        return {
+        mixture = {"model_type": "mixtral", "num_local_experts": self.experts}
+        return (mixture if self.experts else {}) | {
             "hidden_size": self.hidden,
             "intermediate_size": self.intermediate,
             "num_hidden_layers": self.layers,
@@ -64,6 +67,7 @@ MODELS = {
     "small": Work(256, 768, 4, 8, 4, 8192, length=256, micro_batch=4, timed_steps=5),
     "135m": Work(576, 1536, 30, 9, 3, 49152, length=512, micro_batch=1, timed_steps=3),
     "small-8k": Work(256, 768, 4, 8, 4, 8192, length=8192, micro_batch=1, timed_steps=2),
+    "experts": Work(384, 448, 6, 6, 2, 8192, length=256, micro_batch=4, timed_steps=4, experts=16),
 }
 
 
@@ -154,13 +158,16 @@ class Runner:
             "run s": whole_run,
         }
 
-    def pytorch(self, task: str, work: Work, ranks: int, compiled: bool = False) -> Figures:
+    def pytorch(
+        self, task: str, work: Work, ranks: int, compiled: bool = False, experts: str = ""
+    ) -> Figures:
         request = {
             "task": task,
             "llama": work.llama(),
             "batch": work.micro_batch * work.micro_batches // ranks,
             "timed_steps": work.timed_steps,
             "compiled": compiled,
+            "experts": experts,
             "folder": str(self.scratch / "pytorch"),
         }
         (self.scratch / "pytorch").mkdir()

@@ -28,20 +28,24 @@ def stopwatch(figures: dict[str, float], name: str) -> Iterator[None]:
 class LlamaWithLoss(torch.nn.Module):
     """One module, so that the compiler may fuse the loss with the head."""
 
-    def __init__(self, sizes: dict[str, Any]) -> None:
+    def __init__(self, sizes: dict[str, Any], experts: str = "") -> None:
         super().__init__()
-        self.llama = transformers.LlamaForCausalLM(
-            transformers.LlamaConfig(use_cache=False, **sizes)
+        keys = {"model_type": "llama", "use_cache": False} | sizes
+        self.llama = transformers.AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.for_model(**keys, output_router_logits=bool(experts)),
+            experts_implementation=experts or None,
         )
 
     def forward(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        logits = self.llama(input_ids=inputs).logits
-        return torch.nn.functional.cross_entropy(logits.view(labels.numel(), -1), labels.view(-1))
+        output = self.llama(input_ids=inputs)
+        logits = output.logits.view(labels.numel(), -1)
+        loss = torch.nn.functional.cross_entropy(logits, labels.view(-1))
+        return loss + 0.001 * output.aux_loss if "aux_loss" in output else loss
 
 
 def time_training(request: dict[str, Any]) -> dict[str, float]:
     sizes = request["llama"]
-    model: Any = LlamaWithLoss(sizes)
+    model: Any = LlamaWithLoss(sizes, request["experts"])
     weights = list(model.parameters())
     adamw = torch.optim.AdamW(weights, fused=True)
     if distributed.get_world_size() > 1:

@@ -92,6 +92,18 @@ def ratios(part: str, rounds: Rounds) -> list[Ratio]:
                 "a rank's share of the activations", over("--cp=2", "one core", "activation MiB")
             ),
         ]
+    if part == "expert_ranks":
+        return [
+            speed("--ep=2 over twice one core", "--ep=2", "one core", 0.5),
+            Ratio("a rank's share of the experts", over("--ep=2", "one core", "expert MiB")),
+        ]
+    if part == "many_datasets":
+        few, many = rounds
+        fewer = over(few, many, "datasets")[0]
+        return [
+            Ratio(f"{verb}: time for each dataset", over(many, few, f"{verb} s", fewer))
+            for verb in ("save", "load")
+        ]
     if part == "packing":
         few, many = rounds
         return [Ratio("memory with 10 x the rows", over(many, few, "MiB"))]

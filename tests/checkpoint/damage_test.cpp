@@ -205,10 +205,10 @@ BOOST_AUTO_TEST_CASE(links_are_not_followed) {
 
 BOOST_AUTO_TEST_CASE(a_later_format_or_a_file_out_of_reach_is_not_damage) {
   edit([](hid_t file) {
-    set_attribute(file, "format_version", 2);
+    set_attribute(file, "format_version", 3);
     checked(H5Ldelete(file, "model", H5P_DEFAULT));
   });
-  BOOST_TEST(contains(error_of([&] { damage(); }), "format version 2"));
+  BOOST_TEST(contains(error_of([&] { damage(); }), "format version 3"));
   edit([](hid_t file) { set_attribute(file, "format_version", 1, 2); });
   BOOST_TEST(contains(error_of([&] { damage(); }), "format version of an unknown kind"));
   unlink(path.c_str());

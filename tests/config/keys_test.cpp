@@ -26,6 +26,35 @@ BOOST_AUTO_TEST_CASE(defaults_follow_from_what_is_given) {
              99);
 }
 
+BOOST_AUTO_TEST_CASE(experts_are_stored_alike_from_both_spellings) {
+  const Config theirs =
+      Parse({"m.moe_config={num_experts: 6, top_k: 3, layers: [3, 1], enable_shared_expert: true}"})
+          .sound();
+  const Config ours =
+      Parse({"m.num_local_experts=6", "m.num_experts_per_tok=3", "m.decoder_sparse_step=2",
+             "m.moe_intermediate_size=1408", "m.shared_expert_intermediate_size=5632",
+             "m.router_aux_loss_coef=0.01"})
+          .sound();
+  BOOST_TEST(to_yaml(theirs.model) == to_yaml(ours.model));
+  BOOST_TEST(to_yaml(parse_saved_config(to_yaml(ours)).model) == to_yaml(ours.model));
+  BOOST_TEST(ours.model.experts.dense_layers == (std::vector<Index>{0, 2}));
+  BOOST_TEST(!ours.model.experts.normalises);
+
+  const ModelConfig mixtral = Parse({"m.model_type=mixtral", "m.num_experts=4"}).sound().model;
+  BOOST_TEST(mixtral.experts.normalises);
+  BOOST_TEST(mixtral.experts.width == mixtral.intermediate);
+  check_problem(Parse({"m.num_experts=4", "m.mlp_bias=true"}), {"mlp_bias", "no biases"});
+  check_problem(Parse({"m.num_experts=4096", "m.num_hidden_layers=9"}), {"num_experts", "100000"});
+}
+
+// The first release refuses a stored config with a key that it does not know.
+BOOST_AUTO_TEST_CASE(a_model_without_an_expert_layer_is_stored_as_dense) {
+  const Config config =
+      Parse({"m.model_type=qwen3_moe", "m.num_experts=4", "m.decoder_sparse_step=9"}).sound();
+  BOOST_TEST(config.model.family == "qwen3");
+  BOOST_TEST(!contains(to_yaml(config), "expert"));
+}
+
 BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
   const std::vector<std::pair<std::string, std::vector<std::string>>> cases = {
       {"tokens.sequence_length=long", {"sequence_length", "long", "whole number"}},
@@ -44,10 +73,16 @@ BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {
       {"parallelism.pp_engine=gpipe", {"gpipe", "1f1b, afab"}},
       {"parallelism.exact=maybe", {"maybe", "true or false"}},
       {"parallelism.context_parallel_size=0", {"context_parallel_size"}},
-      {"parallelism.expert_parallel_size=2", {"expert_parallel_size"}},
+      {"parallelism.expert_parallel_size=0", {"expert_parallel_size"}},
       {"model.dtype=float16", {"float16", "bfloat16"}},
       {"model.init_method.use_mup=true", {"use_mup"}},
-      {"m.moe_config={num_experts: 8}", {"moe_config"}},
+      {"m.moe_config={num_experts: 3, top_k: 4}", {"moe_config.top_k", "4 of 3 experts"}},
+      {"m.moe_config={layers: [1, 4]}", {"moe_config", "layer 4", "0 to 3"}},
+      {"m.moe_config={layers: [-1, 2]}", {"moe_config.layers", "alone"}},
+      {"m.moe_config={topk: 1}", {"moe_config.top_k"}},
+      {"m.num_experts=1", {"num_experts_per_tok", "2 of 1 experts"}},
+      {"m.num_experts_per_tok=2", {"num_experts is missing"}},
+      {"m.model_type=qwen3_moe", {"num_experts is missing"}},
       {"m.hidden_act=gelu", {"gelu", "silu"}},
       {"m.num_key_value_heads=3", {"num_key_value_heads", "divide"}},
       {"m.hidden_size=72", {"num_attention_heads", "even"}},

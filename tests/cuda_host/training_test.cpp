@@ -109,6 +109,10 @@ BOOST_AUTO_TEST_CASE(loading_kernels_cannot_deadlock_a_pipeline) {
                  "general.stall_timeout_seconds=20"});
   job.train({.dp = 2, .pp = 2, .zero = 3}, kOnGpu);
   BOOST_TEST(job.saved_steps() == std::vector<long>{1});
+  const Job experts(
+      {"m.num_experts=3", "tokens.train_steps=1", "general.stall_timeout_seconds=20"});
+  experts.train({.dp = 3, .pp = 2, .ep = 3}, kOnGpu);
+  BOOST_TEST(experts.saved_steps() == std::vector<long>{1});
 }
 
 BOOST_AUTO_TEST_CASE(exact_mode_gives_the_same_bits_on_two_grids) {
@@ -180,6 +184,31 @@ BOOST_AUTO_TEST_CASE(every_cp_gives_exact_modes_bits) {
   many.train({.cp = 3}, kHalfOnGpu);
   many.train({.tp = 2, .zero = 1, .cp = 2}, kOnGpu);
   BOOST_TEST(same_bits(many.checkpoint(4), one.checkpoint(4)));
+}
+
+// Rounding can change a token's choice, so only float32 is held to the CPU's curve.
+BOOST_AUTO_TEST_CASE(experts_follow_the_cpu_and_keep_exact_modes_bits) {
+  Words experts = {"m.num_experts=5", "m.moe_intermediate_size=16", "m.num_hidden_layers=2",
+                   "m.shared_expert_intermediate_size=8", "tokens.global_batch_size=5"};
+  expect_cpu_curve(kFloat32, {.tp = 2, .dp = 2, .zero = 1, .ep = 2}, experts);
+  const std::vector<double> expected = curve_on_cpu(experts);
+  experts.insert(experts.end(),
+                 {kBfloat16, "parallelism.exact=true", "parallelism.exact_max_tp=2"});
+  const Job one(short_run(experts));
+  const Job many(short_run(experts));
+  one.train({}, kOnGpu);
+  many.train({.dp = 2, .pp = 2, .zero = 1, .ep = 2}, kHalfOnGpu);
+  many.train({.dp = 4, .zero = 3, .ep = 4}, kOnGpu);
+  BOOST_TEST(same_bits(many.checkpoint(4), one.checkpoint(4)));
+  BOOST_TEST(one.metrics()[3].at("loss") == expected[3 * 4 + 1],
+             boost::test_tools::tolerance(kBfloat16Distance));
+}
+
+BOOST_AUTO_TEST_CASE(an_expert_with_several_tiles_follows_the_cpu) {
+  expect_cpu_curve(
+      kFloat32, {},
+      {"m.num_experts=2", "m.moe_intermediate_size=8", "m.num_hidden_layers=1",
+       "tokens.train_steps=1", "tokens.micro_batch_size=70", "tokens.global_batch_size=70"});
 }
 
 BOOST_AUTO_TEST_CASE(fine_tuning_follows_the_cpu) {

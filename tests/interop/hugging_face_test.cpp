@@ -83,7 +83,7 @@ BOOST_AUTO_TEST_CASE(each_family_has_its_own_keys_and_defaults) {
 
 BOOST_AUTO_TEST_CASE(other_architectures_are_refused_by_name) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"("model_type": "mixtral")", "mixtral"},
+      {R"("model_type": "olmoe")", "olmoe"},
       {R"("architectures": ["LlamaForTokenClassification"])", "TokenClassification"},
       {kLlama + R"(, "is_causal": false)", "is_causal"},
       {kLlama + R"(, "per_layer_config": {"1": {"rms_norm_eps": 1}})", "per_layer_config"},

@@ -57,7 +57,7 @@ def random_model(model_type: str, **keys: Any) -> Any:
 
 def load(folder: Path, dtype: Any = torch.float64) -> Any:
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=dtype, output_loading_info=True
+        folder, dtype=dtype, output_loading_info=True, experts_implementation="eager"
     )
     assert not any(report.values()), report
     return model

@@ -101,12 +101,16 @@ double measured_slope(LoneModel& model, UnitId unit, Range flat,
 }  // namespace
 
 BOOST_AUTO_TEST_CASE(every_gradient_matches_finite_differences) {
-  for (int seed = 0; seed < 6; ++seed) {
+  for (int seed = 0; seed < 9; ++seed) {
     test::Dice dice(seed);
     ModelConfig config = test::random_model(dice);
     config.layers = std::min<Index>(config.layers, 2);
     config.head_dim += 4;
     if (seed == 0) config.qkv_bias = config.output_bias = config.mlp_bias = config.qk_norm = true;
+    if (seed >= 6) {
+      test::add_random_experts(dice, config);
+      config.experts.per_token = config.experts.count;  // A choice would make the loss jump.
+    }
     LoneModel model(config, std::min(dice.roll(1, config.kv_heads), 2),
                     static_cast<Recompute>(seed % 3));
     const double loss = model.loss(true);

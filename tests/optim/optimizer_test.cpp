@@ -13,22 +13,27 @@ namespace tools = boost::test_tools;
 
 namespace {
 
+ModelConfig small_model(const ExpertsConfig& experts) {
+  return {.hidden = 6,
+          .intermediate = 11,
+          .layers = 3,
+          .heads = 6,
+          .kv_heads = 3,
+          .head_dim = 2,
+          .vocabulary = 17,
+          .tied = true,
+          .qkv_bias = true,
+          .output_bias = true,
+          .qk_norm = true,
+          .experts = experts};
+}
+
 /// An optimizer without a model, on a grid of all ranks.
 struct Rig {
-  Rig(GridShape shape, int zero, bool exact, const OptimizerConfig& config = {})
-      : layout({.hidden = 6,
-                .intermediate = 11,
-                .layers = 3,
-                .heads = 6,
-                .kv_heads = 3,
-                .head_dim = 2,
-                .vocabulary = 17,
-                .tied = true,
-                .qkv_bias = true,
-                .output_bias = true,
-                .qk_norm = true},
-               shape, exact ? 3 : shape.tp),
-        grid(test::world(), shape, *backend, false) {
+  Rig(GridShape shape, int zero, bool exact, const OptimizerConfig& config = {},
+      const ExpertsConfig& experts = {}, int ep = 1)
+      : layout(small_model(experts), shape, {.ep = ep}, exact ? 3 : shape.tp, 1),
+        grid(test::world(), shape, {.ep = ep}, *backend, false) {
     const OptimizerSetup setup{layout, grid.point(), DType::f32, zero, exact};
     Arena counted;
     carve_optimizer(counted, setup);
@@ -37,14 +42,16 @@ struct Rig {
     optimizer.emplace(setup, carve_optimizer(arena, setup), config, 1, *backend, grid);
   }
 
-  /// The norm when each use of one parameter has the gradient `value` on the first replica.
+  /// The norm when each use of one parameter has the gradient `value` on the first replica that has
+  /// it.
   double norm_with(Index parameter, float value) {
     for (UnitId unit = layout.table().head_unit(); unit >= 0; --unit) {
       if (layout.stage_of(unit) != grid.point().pp) continue;
-      if (grid.point().dp == 0) {
+      const UnitLayout flat = layout.unit_at(unit, grid.point());
+      if (flat.own == 0) {
         const Gradient gradient = optimizer->gradients().open(unit);
         if (gradient.write == Write::replace) backend->zero(gradient.flat);
-        for (const Piece& block : layout.unit(unit, grid.point().tp).blocks) {
+        for (const Piece& block : flat.blocks) {
           for (Index at = 0; block.parameter == parameter && at < block.box.size(); ++at)
             gradient.flat.as<float>()[block.offset + at] += value;
         }
@@ -78,6 +85,22 @@ BOOST_AUTO_TEST_CASE(the_norm_counts_every_element_once, *boost::unit_test::labe
         const double uses = parameter.role == Role::embedding ? 2 : 1;
         BOOST_TEST(rig.norm_with(index, 1) == uses * std::sqrt(parameter.size()),
                    tools::tolerance(1e-12));
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_norm_counts_every_expert_once, *boost::unit_test::label("parallel")) {
+  const ExpertsConfig experts{.count = 7, .per_token = 2, .width = 9, .shared_width = 5};
+  int setting = 0;
+  for (const GridShape shape : grids_of_the_world()) {
+    for (const int ep : {1, shape.dp}) {
+      for (const bool exact : {false, true}) {
+        Rig rig(shape, setting++ % 5 % 4, exact, {}, experts, ep);
+        for (Index index = 1; index < rig.layout.table().size(); ++index) {
+          BOOST_TEST(rig.norm_with(index, 1) == std::sqrt(rig.layout.table()[index].size()),
+                     tools::tolerance(1e-12));
+        }
       }
     }
   }

@@ -168,6 +168,7 @@ Words Job::command(Shape shape, const Words& flags) const {
   words.insert(words.end(), {fmt::format("--tp={}", shape.tp), fmt::format("--pp={}", shape.pp),
                              fmt::format("--zero={}", shape.zero)});
   if (shape.cp > 1) words.push_back(fmt::format("--cp={}", shape.cp));
+  if (shape.ep > 1) words.push_back(fmt::format("--ep={}", shape.ep));
   if (!contains(join(flags, " "), "--device")) words.emplace_back("--device=cpu");
   words.insert(words.end(), flags.begin(), flags.end());
   return launch(words, shape.tp * shape.cp * shape.dp * shape.pp, shape.threads);

@@ -60,6 +60,7 @@ struct Shape {
   int zero = 0;
   int threads = 1;
   int cp = 1;
+  int ep = 1;
 };
 
 /// One row of metrics.jsonl. The numbers of a map are under "val_losses/NAME".

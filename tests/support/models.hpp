@@ -42,6 +42,22 @@ inline ModelConfig random_model(Dice& dice) {
   return model;
 }
 
+/// Gives at least one of its layers experts.
+inline void add_random_experts(Dice& dice, ModelConfig& model) {
+  ExpertsConfig& experts = model.experts;
+  experts.count = dice.roll(1, 8);
+  experts.per_token = dice.roll(1, std::min<Index>(experts.count, 3));
+  experts.width = dice.roll(6, 19);
+  experts.shared_width = dice.flip() ? dice.roll(6, 19) : 0;
+  experts.normalises = dice.flip();
+  experts.balance_coefficient = 0.3;
+  const Index sparse = dice.roll(0, model.layers - 1);
+  for (Index layer = 0; layer < model.layers; ++layer) {
+    if (layer != sparse && dice.roll(0, 2) == 0) experts.dense_layers.push_back(layer);
+  }
+  model.mlp_bias = false;
+}
+
 inline ModelConfig llama_405b_model() {
   return {.hidden = 16384,
           .intermediate = 53248,

@@ -84,9 +84,9 @@ BOOST_AUTO_TEST_CASE(an_older_checkpoint_brings_its_own_batch_after_a_damaged_on
 
 BOOST_FIXTURE_TEST_CASE(nothing_is_renamed_unless_a_checkpoint_loads, SavedJob) {
   cut(6);
-  const Index later_version = 2;
+  const Index later_version = 3;
   overwrite_attribute(checkpoint(5), "format_version", &later_version);
-  BOOST_TEST(contains(train({}, {}, 1).err, "format version 2"));
+  BOOST_TEST(contains(train({}, {}, 1).err, "format version 3"));
   std::remove(checkpoint(5).c_str());
   BOOST_TEST(symlink("unmounted/step.h5", checkpoint(5).c_str()) == 0);
   BOOST_TEST(contains(train({}, {}, 1).err, "cannot open " + checkpoint(5)));

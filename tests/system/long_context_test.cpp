@@ -37,7 +37,7 @@ BOOST_AUTO_TEST_CASE(an_exact_run_keeps_its_pairs_and_its_bits_whatever_cp_becom
   check_says(many.train({.tp = 2, .cp = 3}, {"--stop-at=3"}).out,
              {"TP=2 x CP=3 x DP=1", "3 pairs"});
   const auto saved = nlohmann::json::parse(run({"inspect", many.folder(), "--json"}).out);
-  BOOST_TEST(saved["grid"].dump() == R"({"cp":3,"dp":1,"pp":1,"tp":2})");
+  BOOST_TEST(saved["grid"].dump() == R"({"cp":3,"dp":1,"ep":1,"pp":1,"tp":2})");
 
   many.set("parallelism.context_parallel_size=4");
   check_says(many.train({.cp = 4}, {}, 2).err, {"cp = 4", "exact_max_cp = 3"});

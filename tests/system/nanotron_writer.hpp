@@ -73,8 +73,27 @@ class NanotronWriter {
     return way_.interleaved && rotates ? row / d * d + row % 2 * (d / 2) + row % d / 2 : row;
   }
 
+  /// [experts, inputs, outputs], whole on every TP rank.
+  Shard stacked_experts(Slot slot, const std::vector<Parameter>& parts) const {
+    const Index experts = config_.model.experts.count;
+    const Index each = std::ssize(parts) / experts;
+    const Index rows = parts[0].rows;
+    const Index cols = parts[0].cols;
+    Shard stack{std::vector<float>(parts.size() * rows * cols), {experts, cols, each * rows}};
+    std::vector<float> matrix(rows * cols);
+    for (Index part = 0; part < std::ssize(parts); ++part) {
+      reader_.read(*reader_.find(slot, parts[part].name), 0, matrix);
+      for (Index at = 0; at < rows * cols; ++at) {
+        stack.values[((part / each * cols + at % cols) * each + part % each) * rows + at / cols] =
+            matrix[at];
+      }
+    }
+    return stack;
+  }
+
   /// The rows that pad the vocabulary hold 9.
   Shard shard_of(Slot slot, const std::string& name, int tp) const {
+    if (fused_.at(name).front().expert >= 0) return stacked_experts(slot, fused_.at(name));
     Shard shard{.shape = {0}};
     for (const Parameter& part : fused_.at(name)) {
       std::vector<float> whole(part.size());
@@ -113,7 +132,7 @@ class NanotronWriter {
                       {"data_offsets", {0, data.size()}}};
     std::ranges::replace(name, '.', '/');
     name.insert(name.rfind('/') + 1, "model_");
-    if (first.cut != Cut::none) {
+    if (first.cut != Cut::none && first.expert < 0) {
       name += fmt::format("_pp-rank-0-of-{}_tp-rank-{}-of-{}", way_.pp, tp, way_.tp);
       const std::string cols = first.is_vector ? "" : std::to_string(first.cols);
       header["__metadata__"] = {{"unsharded_shape", fmt::format("({},{})", shard.whole_rows, cols)},

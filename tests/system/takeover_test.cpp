@@ -73,6 +73,22 @@ BOOST_AUTO_TEST_CASE(zero_1_files_load_on_another_grid_with_the_batch) {
   BOOST_TEST(distance(job.curve(), {whole.begin() + std::ssize(whole) / 2, whole.end()}) < 1e-4);
 }
 
+BOOST_AUTO_TEST_CASE(stacked_experts_load_with_their_moments) {
+  const Json experts = {{"num_experts", 5},
+                        {"moe_intermediate_size", 12},
+                        {"layers", {0, 2}},
+                        {"enable_shared_expert", true},
+                        {"shared_expert_intermediate_size", 10}};
+  const Words keys = {"m.moe_config=" + experts.dump(), "tokens.train_steps=4"};
+  TakenJob original("", keys);
+  original.set("data.dataset.shuffle=false").train();
+  const NanotronWriter saved(original.checkpoint(3),
+                             {.zero_dp = 3, .keys = {{"moe_config", experts}}});
+  const TakenJob job(saved.path(), keys);
+  check_says(job.train({.tp = 2, .dp = 2, .zero = 1, .ep = 2}).out, {"nanotron reads this key"});
+  BOOST_TEST(has_same_state(job.checkpoint(3), original.checkpoint(3)));
+}
+
 BOOST_AUTO_TEST_CASE(a_requeued_job_keeps_the_model_that_was_really_trained) {
   const Job& original = original_run(false);
   const Json said = {{"tie_word_embeddings", true},

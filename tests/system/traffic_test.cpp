@@ -41,7 +41,8 @@ void expect_planned_traffic(Shape shape, Words settings) {
   const Job job(settings);
   Words plan = job.arguments("plan");
   plan.insert(plan.end(), {"--json", "--device=cpu", fmt::format("--ranks={}", shape.tp * shape.dp),
-                           fmt::format("--tp={}", shape.tp), fmt::format("--zero={}", shape.zero)});
+                           fmt::format("--tp={}", shape.tp), fmt::format("--zero={}", shape.zero),
+                           fmt::format("--ep={}", shape.ep)});
   const nlohmann::json planned = nlohmann::json::parse(run(plan).out)["bytes_sent_per_step"];
 
   // Starting and saving cancel out.
@@ -52,7 +53,8 @@ void expect_planned_traffic(Shape shape, Words settings) {
   BOOST_TEST(step["self"] == 0);
   for (const char* axis : {"tp", "dp"}) {
     // The sums of the loss and the norm go through all ranks, and are not planned.
-    const double expected = planned[axis];
+    double expected = planned[axis];
+    if (axis == std::string("dp")) expected += planned["ep"].get<double>();
     BOOST_TEST(std::abs(step[axis] - expected) <= 0.01 * expected + 16'384,
                axis << ": " << step[axis] << " sent, " << expected << " planned");
   }
@@ -77,6 +79,12 @@ BOOST_AUTO_TEST_CASE(in_exact_mode_on_the_grid_that_it_was_sized_for) {
 BOOST_AUTO_TEST_CASE(in_exact_mode_with_uneven_slices_and_split_groups) {
   expect_planned_traffic({.tp = 3, .dp = 2, .zero = 3}, {kExact, "parallelism.exact_accumulation=3",
                                                          "parallelism.recompute_layer=true"});
+}
+
+// Every token chooses every expert, so the routing is as even as the plan assumes.
+BOOST_AUTO_TEST_CASE(with_expert_parallelism) {
+  expect_planned_traffic({.dp = 4, .zero = 3, .ep = 2},
+                         {kExact, "m.num_experts=4", "m.num_experts_per_tok=4"});
 }
 
 BOOST_AUTO_TEST_SUITE_END()

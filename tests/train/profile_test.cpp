@@ -103,9 +103,10 @@ BOOST_AUTO_TEST_CASE(the_table_averages_all_ranks_and_names_a_straggler,
   BOOST_TEST(row("adamw") == "adamw|0.5|500.000|10.0%|2.0|25.0%");
   BOOST_TEST(row("copy") == "copy|6 others|3|0.000|0.0%|0.0%");
   BOOST_TEST(row("outside any operation") == "outside any operation|500.000|10.0%");
-  BOOST_TEST(row("1") ==
-             "1|3000.000|500.000|0.000|0.000|2000.000|0.000|0.000|rank 4 (tp 0, dp 1, pp 1) on " +
-                 host_name() + ", 1.57 x the mean");
+  BOOST_TEST(
+      row("1") ==
+      "1|3000.000|500.000|0.000|0.000|0.000|2000.000|0.000|0.000|rank 4 (tp 0, dp 1, pp 1) on " +
+          host_name() + ", 1.57 x the mean");
 }
 
 BOOST_AUTO_TEST_CASE(clocks_that_began_apart_are_aligned, *boost::unit_test::label("parallel")) {

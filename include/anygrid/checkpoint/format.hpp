@@ -13,6 +13,9 @@ namespace anygrid {
 
 inline constexpr Index kFormatVersion = 1;
 
+/// Of a model with experts, whose config a reader of version 1 would take for damaged.
+inline constexpr Index kExpertsFormatVersion = 2;
+
 /// A file's contents are wrong, as opposed to out of reach or of a later version. Only this error
 /// lets a job fall back on an older checkpoint.
 class DamageError : public Error {
@@ -51,7 +54,7 @@ struct CheckpointHeader {
   Index arithmetic_version = 0;  ///< 0 in a file that does not say.
 
   Index exact_accumulation = 1;  ///< The config's, which the first release's stored config lacks.
-  int cp = 1;                    ///< A factor of `grid.dp`.
+  DpFactors factors = {};
   int exact_max_cp = 1;
 };
 

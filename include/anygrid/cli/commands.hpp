@@ -33,6 +33,7 @@ struct JobArguments {
   std::optional<Range> profiled_steps;  ///< From the first to the one after the last.
   bool chooses_grid = false;            ///< --grid auto
   std::optional<int> cp = {};
+  std::optional<int> ep = {};
 };
 
 struct PlanArguments {

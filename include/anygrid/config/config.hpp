@@ -59,6 +59,7 @@ struct ParallelConfig {
   Index exact_accumulation = 1;  ///< Micro-batches in a group; see docs/exact.md.
   int cp = 1;
   std::optional<int> exact_max_cp = {};
+  int ep = 1;
 };
 
 struct InitConfig {

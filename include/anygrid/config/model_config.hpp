@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,17 @@ struct RopeScaling {
   double beta_slow = 1;         ///< yarn
   double attention_factor = 1;  ///< Multiplies cos and sin; 1 for all but yarn.
   bool operator==(const RopeScaling&) const = default;
+};
+
+/// A mixture of experts in place of the MLP.
+struct ExpertsConfig {
+  Index count = 0;  ///< In each expert layer; 0 for a dense model.
+  Index per_token = 0;
+  Index width = 0;
+  Index shared_width = 0;   ///< Of the expert that every token passes; 0 for none.
+  bool normalises = false;  ///< The weights of a token's chosen experts add up to 1.
+  double balance_coefficient = 0;
+  std::vector<Index> dense_layers = {};  ///< Ascending. They keep the MLP.
 };
 
 /// The architecture, with every default resolved.
@@ -47,11 +59,18 @@ struct ModelConfig {
   std::vector<Index> eos_tokens = {2};
   Index max_positions = 2048;
   std::string tokenizer;  ///< Of a model read from files: where its own tokenizer is, if known.
+  ExpertsConfig experts = {};
 
   bool uses_rope(Index layer) const {
     return no_rope_interval == 0 || (layer + 1) % no_rope_interval != 0;
   }
   Index window(Index layer) const { return windows.empty() ? 0 : windows[layer]; }
+  bool has_experts(Index layer) const {
+    return experts.count > 0 && !std::ranges::binary_search(experts.dense_layers, layer);
+  }
+  Index expert_layers() const {
+    return experts.count > 0 ? layers - std::ssize(experts.dense_layers) : 0;
+  }
 };
 
 /// nanotron's name for the parameter that holds the one with this Hugging Face name.

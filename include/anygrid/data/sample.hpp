@@ -15,6 +15,8 @@ struct Sample {
   /// The offset in the sample at which each token's document starts. Used only with document
   /// masking, and may be empty without it.
   std::span<std::int32_t> document_starts;
+  /// If not null, a sample that ends with padding sets it to the number of those tokens.
+  std::int32_t* padding = nullptr;
 };
 
 }  // namespace anygrid

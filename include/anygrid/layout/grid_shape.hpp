@@ -26,13 +26,31 @@ struct GridShape {
   bool operator==(const GridShape&) const = default;
 };
 
-inline std::string to_string(GridShape grid, int cp) {
+/// How the DP axis divides. Every `cp` consecutive ranks are one replica, and every `ep`
+/// consecutive replicas have a layer's experts between them.
+struct DpFactors {
+  int cp = 1;
+  int ep = 1;
+
+  /// Which experts a rank of the axis has, and its number among all ranks that have those.
+  int ep_rank(int dp_rank) const { return dp_rank / cp % ep; }
+  int expert_dp_rank(int dp_rank) const { return dp_rank / cp / ep * cp + dp_rank % cp; }
+
+  /// The inverse.
+  int dp_rank(int ep_rank, int expert_dp_rank) const {
+    return (expert_dp_rank / cp * ep + ep_rank) * cp + expert_dp_rank % cp;
+  }
+};
+
+inline std::string to_string(GridShape grid, DpFactors factors) {
+  const auto [cp, ep] = factors;
   return "TP=" + std::to_string(grid.tp) + (cp > 1 ? " x CP=" + std::to_string(cp) : "") +
-         " x DP=" + std::to_string(grid.dp / cp) + " x PP=" + std::to_string(grid.pp);
+         " x DP=" + std::to_string(grid.dp / cp) +
+         (ep > 1 ? " (EP=" + std::to_string(ep) + ")" : "") + " x PP=" + std::to_string(grid.pp);
 }
 
 inline std::string to_string(GridShape grid) {
-  return to_string(grid, 1);
+  return to_string(grid, {});
 }
 
 }  // namespace anygrid

@@ -57,8 +57,13 @@ class TransferPlanner {
     UnitId unit = 0;
     std::vector<std::vector<Piece>> blocks;  ///< By TP rank.
     std::vector<Partition> shards;           ///< By TP rank.
+    DpFactors factors;  ///< Those of the grid for an expert, which only one EP rank has.
+    int ep_rank = 0;
   };
 
+  void add_unit(UnitId unit, Index stored_unit, DpFactors factors, int ep_rank);
+
+  /// Here and below, `point.dp` is the number of the rank's shard.
   std::vector<Stripe> stripes(const Stored& stored, GridPoint point) const;
   Stripe stripe(const Stored& stored, GridPoint point, Range rows, Index number) const;
 

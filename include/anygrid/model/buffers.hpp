@@ -17,6 +17,23 @@ struct SliceActivations {
   Tensor log_sums;  ///< [T, heads]
   Tensor gate_up;   ///< [T, 2 intermediate]
   Tensor gated;     ///< [T, intermediate]
+  /// [rows, 2 width] of this rank's routed experts, if kept. A shared expert uses `gate_up`.
+  Tensor routed_gate_up = {};
+};
+
+/// The router's choice in one expert layer, which is never recomputed. A token has a slot for each
+/// expert that it passes, and each slot is a row of that expert's products.
+struct RoutingActivations {
+  Tensor scores;   ///< [T, router's rows] float32
+  Tensor choices;  ///< [T, k] int32
+  Tensor weights;  ///< [T, slots] float32
+  Tensor maps;     ///< int32: between rows and slots.
+
+  // On the host, and sized by the first pass.
+  /// [ep, experts + 1]: the rows that each EP rank has for each expert, and for the shared one.
+  mutable std::vector<std::int32_t> rows;
+  /// [sequences, experts]: how many of this pass's tokens chose each expert.
+  mutable std::vector<float> counts;
 };
 
 /// What a layer's forward pass leaves for its backward pass. Whatever is recomputed is one buffer
@@ -26,6 +43,7 @@ struct LayerActivations {
   Tensor middle;           ///< [own, hidden]: the residual stream between attention and the MLP.
   Tensor mlp_input;        ///< [T, hidden], normalised.
   std::vector<SliceActivations> slices;
+  RoutingActivations routing = {};
 };
 
 /// One micro-batch in flight in one chunk.
@@ -63,6 +81,29 @@ struct ContextBuffers {
   Tensor inbox;        ///< For each local pair, T rows of every pair's term.
 };
 
+/// Rows on their way to experts and back, sorted by expert.
+struct ExpertRows {
+  Tensor x;   ///< [rows, hidden]
+  Tensor dy;  ///< Likewise, and already times the router's weight.
+  // By local slice:
+  std::vector<Tensor> results;  ///< Like x: y in the forward pass, and dx in the backward pass.
+  std::vector<Tensor> dots;     ///< [rows, 1] float32: dy . y
+};
+
+/// Empty without experts. All layers and pairs share it.
+struct ExpertBuffers {
+  ExpertRows home;                 ///< Of this rank's tokens.
+  std::vector<ExpertRows> guests;  ///< Of another EP rank's, and of the next one's.
+  Tensor gate_up;                  ///< This and the next two hold one tile of an expert's rows.
+  Tensor gated;
+  Tensor dgated;
+  Tensor row_weights;  ///< [rows, 1] float32
+  Tensor dots;         ///< [T, slots] float32
+  Tensor dlogits;      ///< Like the scores, in a compute type other than float32.
+  Tensor loads;        ///< Of BalanceLoss.
+  Tensor balance;      ///< Its total.
+};
+
 struct ModelBuffers {
   ModelScratch scratch;
   std::vector<std::vector<ChunkActivations>>
@@ -70,6 +111,7 @@ struct ModelBuffers {
   ContextBuffers context = {};
   /// The `scratch` and `chunks` of a rank's further pairs, in exact mode.
   std::vector<ModelBuffers> later_pairs = {};
+  ExpertBuffers experts = {};
 };
 
 ModelBuffers carve_model(Arena& arena, const ModelSetup& setup, const Schedule& schedule);

@@ -41,9 +41,11 @@ struct ModelSetup {
   Index own_rows() const { return own_tokens(tokens).size(); }
   Index kv_heads(Index slice) const { return share(model().kv_heads, slice).size(); }
   Index heads(Index slice) const { return kv_heads(slice) * (model().heads / model().kv_heads); }
-  Index intermediate(Index slice) const {
-    const Index run = mlp_granule(model());
-    return share(model().intermediate / run, slice).size() * run;
+  Index intermediate(Index slice) const { return part_of_width(model().intermediate, slice); }
+  /// Of an MLP or an expert.
+  Index part_of_width(Index width, Index slice) const {
+    const Index run = mlp_granule(model(), width);
+    return share(width / run, slice).size() * run;
   }
   Range vocabulary(Index slice) const { return share(model().vocabulary, slice); }
 
@@ -76,6 +78,9 @@ struct MicroBatch {
   Tensor plain_loss = {};
 
   Index pair = 0;  ///< Counted from this rank's first.
+
+  /// In host memory: the tokens of padding with which each whole sequence ends. Empty for none.
+  std::span<const std::int32_t> padding = {};
 
   Index size() const { return tokens.cols; }
 };

@@ -9,8 +9,17 @@
 
 namespace anygrid {
 
-/// The chunks of the model that one pipeline stage runs. Passes are collective over TP and CP. A
-/// replica that has no tokens in a round computes nothing, but makes the same calls to the
+/// The groups of the same names in Grid. All but `tp` may be null where they have one rank.
+struct StageGroups {
+  Collectives* tp = nullptr;
+  Collectives* cp = nullptr;
+  Collectives* ep = nullptr;
+  Collectives* cp_counts = nullptr;
+  Collectives* ep_counts = nullptr;
+};
+
+/// The chunks of the model that one pipeline stage runs. Passes are collective over TP, CP and EP.
+/// A replica that has no tokens in a round only serves its experts, but makes the same calls to the
 /// optimizer.
 class Stage {
  public:
@@ -19,9 +28,9 @@ class Stage {
   /// A stage that runs no backward pass.
   Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
         WeightSource& weights);
-  /// One whose setup may cut the sequences.
-  Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, Collectives& tp,
-        Collectives& cp, WeightSource& weights, GradientSink& gradients);
+  /// One whose setup may cut the sequences, or divide the experts.
+  Stage(const ModelSetup& setup, ModelBuffers buffers, Backend& backend, const StageGroups& groups,
+        WeightSource& weights, GradientSink& gradients);
   ~Stage();
 
   /// What a pass starts from and ends with: this rank's rows of the residual stream, or of its
@@ -50,6 +59,14 @@ class Stage {
 
   /// The forward pass up to the batch's `logits`. The model must have one slice and one chunk.
   void predict(const MicroBatch& batch);
+
+  /// Gives the balance loss its weight beside the sum over labels, and clears routing_sums().
+  void begin_step(double labels_per_sample);
+
+  /// Of this rank's backward passes since then: the balance losses of all sequences and layers, and
+  /// how often each expert was chosen, [layers, experts]. They are exact, so ranks' sums add up in
+  /// any order. Empty for a dense model.
+  std::span<double> routing_sums();
 
  private:
   struct Parts;

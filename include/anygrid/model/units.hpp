@@ -7,6 +7,7 @@
 
 /// All that the model asks of the optimizer. It knows nothing of replicas or ZeRO; each call may be
 /// collective over DP, so all replicas make the same calls, also in a round that they sit out.
+/// Units of routed experts are a sequence of their own, beside that of all others.
 namespace anygrid {
 
 class WeightSource {
@@ -19,7 +20,8 @@ class WeightSource {
 };
 
 /// A unit's flat float32 buffer for one micro-batch's gradient, with a row for each of this rank's
-/// pairs if sequences are cut. Every parameter must be written.
+/// pairs if sequences are cut; for experts in exact mode, for each EP rank's pairs. Every parameter
+/// must be written.
 struct Gradient {
   Tensor flat;
   Write write = Write::replace;
@@ -29,7 +31,7 @@ class GradientSink {
  public:
   virtual ~GradientSink() = default;
 
-  /// Not called by a replica without tokens. Only one unit is open at a time.
+  /// A replica without tokens opens only experts. Only one unit is open at a time.
   virtual Gradient open(UnitId unit) = 0;
 
   /// The unit's backward pass of this round is done.

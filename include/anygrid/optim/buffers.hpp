@@ -29,6 +29,15 @@ struct OptimizerSetup {
   /// micro-batch's pairs gives a term of its own.
   Zigzag zigzag = {};
 
+  /// The replicas whose micro-batches each give one of this rank's units a term of its own.
+  int senders = 1;
+
+  /// How the same rank keeps its routed experts.
+  OptimizerSetup for_experts() const;
+
+  /// The rows of Gradient::flat.
+  Index terms() const { return senders * zigzag.own_pairs().size(); }
+
   /// Whether each of those groups runs on one replica, which has one CP rank.
   bool keeps_groups() const { return batch.run > 1; }
 
@@ -64,6 +73,13 @@ struct RoundingScratch {
   Tensor checksums;  ///< [2 units, 2] uint64
 };
 
+/// What units pass through, one or two at a time.
+struct Staging {
+  std::array<Tensor, 2> gathered;  ///< ZeRO-3: the unit in use, and the next.
+  std::array<Tensor, 2> scratch;   ///< A round's terms: those being written, and the last.
+  Tensor inbox;                    ///< Exact mode: the other replicas' terms for this rank's shard.
+};
+
 struct OptimizerBuffers {
   RankState state;
 
@@ -78,11 +94,14 @@ struct OptimizerBuffers {
   std::vector<Index> state_of;
   std::vector<Index> sum_of;
 
-  std::array<Tensor, 2> gathered;  ///< ZeRO-3: the unit in use, and the next.
-  std::array<Tensor, 2> scratch;   ///< A round's terms: those being written, and the last.
-  Tensor inbox;                    ///< Exact mode: the other replicas' terms for this rank's shard.
-  Tensor squares;                  ///< The gradient norm's sum, or its bins.
+  // The Staging of all units but those of experts.
+  std::array<Tensor, 2> gathered;
+  std::array<Tensor, 2> scratch;
+  Tensor inbox;
+
+  Tensor squares;  ///< The gradient norm's sum, or its bins.
   RoundingScratch rounding = {};
+  Staging expert_staging = {};
 };
 
 OptimizerBuffers carve_optimizer(Arena& arena, const OptimizerSetup& setup);

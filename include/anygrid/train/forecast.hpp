@@ -37,6 +37,7 @@ struct Traffic {
   double dp = 0;
   double pipeline = 0;
   double cp = 0;
+  double ep = 0;  ///< If all experts are chosen equally often.
 };
 
 /// Each figure is that of the stage which sends most.

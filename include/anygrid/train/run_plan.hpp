@@ -21,11 +21,19 @@ int slice_count(const Config& config, int tp);
 /// The pairs of parts into which a sequence is cut: cp, but in exact mode the same on every grid.
 int pair_count(const Config& config);
 
+inline DpFactors dp_factors(const Config& config) {
+  return {config.parallelism.cp, config.parallelism.ep};
+}
+
 /// How a config runs on a grid and a kind of device: what `plan` prints, and `train` carries out.
 class RunPlan {
  public:
   /// `grid` is one that choose_grid accepts.
   RunPlan(Config config, GridShape grid, Device device);
+
+  /// The same with the model's table, for a search among many plans.
+  RunPlan(Config config, GridShape grid, Device device,
+          std::shared_ptr<const ParameterTable> table);
 
   const Config& config() const { return config_; }
   const Layout& layout() const { return layout_; }
@@ -35,6 +43,7 @@ class RunPlan {
   /// The two factors of grid().dp.
   int cp() const { return config_.parallelism.cp; }
   int replicas() const { return grid().dp / cp(); }
+  int ep() const { return config_.parallelism.ep; }  ///< It divides replicas().
   Zigzag zigzag(GridPoint point) const;
 
   // The settings in force, which the grid or the device may have overruled.

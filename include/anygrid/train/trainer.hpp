@@ -35,7 +35,8 @@ struct StepTimes {
   double dp = 0;
   double pipeline = 0;
   double cp = 0;
-  double compute() const { return std::max(total - tp - dp - pipeline - cp, 0.0); }
+  double ep = 0;
+  double compute() const { return std::max(total - tp - dp - pipeline - cp - ep, 0.0); }
 };
 
 /// Of a layer, the embedding, the final norm or the head.
@@ -43,6 +44,12 @@ struct LayerNorms {
   std::string name;  ///< Such as "model.layers.3".
   double gradient = 0;
   double weights = 0;  ///< Before the update.
+};
+
+/// How evenly a step's tokens chose their experts.
+struct ExpertLoad {
+  double balance_loss = 0;   ///< Without its coefficient, and no part of StepResult::loss.
+  double busiest_share = 0;  ///< Of a layer's choices, in the layer where it is largest.
 };
 
 struct StepResult {
@@ -55,6 +62,7 @@ struct StepResult {
   /// No update was made. For a step of tokens.skip_steps, the loss and the norm are NaN.
   bool skipped = false;
   std::vector<LayerNorms> layers = {};  ///< On the steps of logging.layer_statistics_interval.
+  std::optional<ExpertLoad> experts = {};
 };
 
 /// The mean cross-entropy of one validation dataset.
@@ -108,6 +116,7 @@ class Trainer {
   /// include the z-loss.
   void add_losses(Score& score, Work work);
   StepTimes take_waits();
+  std::optional<ExpertLoad> measure_experts();
   std::vector<LayerNorms> measure_layers(double labels);
 
   const RunPlan& plan_;

@@ -188,6 +188,7 @@ void Corpus::read(Index sample, Sample out) const {
 // Padding is token 0, has no labels, and counts as one more example.
 void Corpus::read_examples(Range extent, Sample out) const {
   const Index inputs = std::min(extent.size(), rules_.length);
+  if (out.padding != nullptr) *out.padding = static_cast<std::int32_t>(rules_.length - inputs);
   std::ranges::fill(out.tokens, 0);
   std::ranges::fill(out.labels, 0);
   copy(extent.begin, out.tokens.first(inputs));

@@ -17,7 +17,7 @@ std::string order_of_sums(const RunPlan& plan) {
                        parallel.exact_accumulation,
                        pairs > 1 ? fmt::format(", pairs {}", pairs) : "");
   }
-  return fmt::format("{}, ZeRO-{}, chunks {}{}{}", to_string(plan.grid(), plan.cp()),
+  return fmt::format("{}, ZeRO-{}, chunks {}{}{}", to_string(plan.grid(), plan.layout().factors()),
                      plan.zero_stage(), plan.layout().chunks(),
                      plan.sequence_parallel() ? ", sequence-parallel" : "",
                      parallel.tp_overlap && plan.grid().tp > 1 ? ", TP overlap" : "");

@@ -80,6 +80,10 @@ void MetricsFile::append(const StepRecord& record) {
   if (record.validation_loss) row["val_loss"] = *record.validation_loss;
   if (record.load_seconds) row["load_seconds"] = *record.load_seconds;
   if (result.z_loss) row["z_loss"] = *result.z_loss;
+  if (result.experts) {
+    row["balance_loss"] = result.experts->balance_loss;
+    row["busiest_expert_share"] = result.experts->busiest_share;
+  }
   if (result.skipped) row["skipped"] = true;
   row["consumed_tokens"] = record.consumed_tokens;
   row["stage"] = record.stage;
@@ -87,6 +91,7 @@ void MetricsFile::append(const StepRecord& record) {
   row["time"] = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   for (const auto& [name, seconds] : {std::pair{"tp_seconds", result.times.tp},
                                       {"cp_seconds", result.times.cp},
+                                      {"ep_seconds", result.times.ep},
                                       {"dp_seconds", result.times.dp},
                                       {"pipeline_seconds", result.times.pipeline}}) {
     row[name] = std::round(1e6 * seconds) / 1e6;

@@ -37,8 +37,8 @@ RunLog::RunLog(const RunPlan& plan, Range steps, std::optional<double> peak_flop
 
 void RunLog::record(StepRecord record) {
   if (record.step == steps_.begin + 1)
-    record.grid =
-        fmt::format("{}, ZeRO-{}", to_string(plan_.grid(), plan_.cp()), plan_.zero_stage());
+    record.grid = fmt::format("{}, ZeRO-{}", to_string(plan_.grid(), plan_.layout().factors()),
+                              plan_.zero_stage());
   world_.agree([&] {
     if (!metrics_) return;
     write_events(record);
@@ -93,6 +93,10 @@ void RunLog::write_events(const StepRecord& record) {
   }
   if (record.validation_loss) add("val_loss", *record.validation_loss);
   if (record.result.z_loss) add("z_loss", *record.result.z_loss);
+  if (const std::optional<ExpertLoad>& experts = record.result.experts) {
+    add("balance_loss", experts->balance_loss);
+    add("busiest_expert_share", experts->busiest_share);
+  }
   for (const auto& [name, loss] : record.validation_losses) add("val_losses/" + name, loss);
   events_->flush();
 }
@@ -134,6 +138,7 @@ std::string RunLog::describe(const StepRecord& record) const {
                : line;
   line += fmt::format("  loss {:.4f}", result.loss);
   if (result.z_loss) line += fmt::format("  z_loss {:.2e}", *result.z_loss);
+  if (result.experts) line += fmt::format("  balance_loss {:.3f}", result.experts->balance_loss);
   if (record.validation_loss) line += fmt::format("  val_loss {:.4f}", *record.validation_loss);
   line += fmt::format("  grad_norm {:.3f}  lr {:.2e}  {} tokens/s", result.gradient_norm,
                       result.rate, format_count(std::llround(record.tokens_per_second())));
@@ -142,10 +147,12 @@ std::string RunLog::describe(const StepRecord& record) const {
                        : fmt::format("  {:.1f} TFLOP/s", flops / 1e12);
   if (peak_flops_) line += fmt::format("  MFU {:.1f}%", 100 * flops / *peak_flops_);
   return line +
-         fmt::format("  ms: compute {:.0f}, TP {:.0f}, {}DP {:.0f}, pipeline {:.0f}, saving {:.0f}",
-                     1e3 * times.compute(), 1e3 * times.tp,
-                     plan_.cp() > 1 ? fmt::format("CP {:.0f}, ", 1e3 * times.cp) : "",
-                     1e3 * times.dp, 1e3 * times.pipeline, 1e3 * saving_seconds_);
+         fmt::format(
+             "  ms: compute {:.0f}, TP {:.0f}, {}{}DP {:.0f}, pipeline {:.0f}, saving {:.0f}",
+             1e3 * times.compute(), 1e3 * times.tp,
+             plan_.cp() > 1 ? fmt::format("CP {:.0f}, ", 1e3 * times.cp) : "",
+             plan_.ep() > 1 ? fmt::format("EP {:.0f}, ", 1e3 * times.ep) : "", 1e3 * times.dp,
+             1e3 * times.pipeline, 1e3 * saving_seconds_);
 }
 
 }  // namespace anygrid

@@ -13,12 +13,24 @@ std::string describe_model(const RunPlan& plan) {
                      model.kv_heads, format_count(model.vocabulary), model.tied ? ", tied" : "");
 }
 
+std::string describe_experts(const RunPlan& plan) {
+  const ModelConfig& model = plan.config().model;
+  const ExpertsConfig& experts = model.experts;
+  if (experts.count == 0) return "";
+  return fmt::format("{} of width {} in {}, {} a token{}; {} active parameters; balance loss x {}",
+                     experts.count, experts.width, plural(model.expert_layers(), "layer"),
+                     experts.per_token, experts.shared_width > 0 ? " and a shared one" : "",
+                     format_count(plan.layout().table().active_element_count()),
+                     experts.balance_coefficient);
+}
+
 std::string describe_grid(const RunPlan& plan) {
   const ParallelConfig& parallel = plan.config().parallelism;
-  std::vector<std::string> parts = {fmt::format("{} on {}", to_string(plan.grid(), plan.cp()),
-                                                plural(plan.grid().ranks(), "rank")),
-                                    fmt::format("ZeRO-{}", plan.config().optimizer.zero_stage),
-                                    plan.dtype() == DType::f32 ? "float32" : "bfloat16"};
+  std::vector<std::string> parts = {
+      fmt::format("{} on {}", to_string(plan.grid(), plan.layout().factors()),
+                  plural(plan.grid().ranks(), "rank")),
+      fmt::format("ZeRO-{}", plan.config().optimizer.zero_stage),
+      plan.dtype() == DType::f32 ? "float32" : "bfloat16"};
   if (plan.sequence_parallel()) parts.emplace_back("sequence-parallel");
   if (parallel.recompute != Recompute::none)
     parts.emplace_back(parallel.recompute == Recompute::full ? "full recomputation"
@@ -69,6 +81,7 @@ void say_item(Console& console, std::string_view label, std::string_view text) {
 
 void summarise(const RunPlan& plan, const MemoryForecast& memory, Console& console) {
   say_item(console, "model", describe_model(plan));
+  say_item(console, "experts", describe_experts(plan));
   say_item(console, "grid", describe_grid(plan));
   if (plan.grid().pp > 1) say_item(console, "pipeline", describe_pipeline(plan));
   say_item(console, "batch", describe_batch(plan));

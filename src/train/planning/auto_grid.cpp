@@ -15,8 +15,15 @@ constexpr Index kFewestContextTokens = 2048;
 
 struct Axes {
   GridShape grid;
-  int cp = 1;
+  DpFactors factors;
 };
+
+void add_expert_ranks(std::vector<Axes>& grids, Axes axes, const GridSpace& space, Index experts) {
+  const int replicas = axes.grid.dp / axes.factors.cp;
+  for (int& ep = axes.factors.ep; ep <= std::clamp<Index>(experts, 1, replicas); ++ep) {
+    if (replicas % ep == 0 && ep == space.ep.value_or(ep)) grids.push_back(axes);
+  }
+}
 
 std::vector<Axes> grids_in(const GridSpace& space, const Config& config, int ranks) {
   const Index most_cp = space.cp.value_or(
@@ -29,7 +36,7 @@ std::vector<Axes> grids_in(const GridSpace& space, const Config& config, int ran
         const GridShape grid{tp, dp * cp, pp};
         if (grid.ranks() == ranks && tp == space.tp.value_or(tp) && pp == space.pp.value_or(pp) &&
             dp == space.dp.value_or(dp)) {
-          grids.push_back({grid, cp});
+          add_expert_ranks(grids, {grid, {cp}}, space, config.model.experts.count);
         }
       }
     }
@@ -37,9 +44,19 @@ std::vector<Axes> grids_in(const GridSpace& space, const Config& config, int ran
   return grids;
 }
 
+/// What stays the same throughout a search.
+struct Search : Resources {
+  Search(const Resources& resources, const ModelConfig& model)
+      : Resources(resources), table(std::make_shared<ParameterTable>(model)) {}
+
+  RunPlan plan(const Config& config, GridShape grid) const { return {config, grid, device, table}; }
+
+  std::shared_ptr<const ParameterTable> table;
+};
+
 /// Fastest first, and without their memory, which takes longer to work out.
 std::vector<GridSetting> settings_of(Axes axes, Config config, GridSpace space,
-                                     const Resources& resources) {
+                                     const Search& search) {
   const GridShape grid = axes.grid;
   // Choices without an effect on this grid.
   if (grid.dp == 1) space.zero_stages = {space.zero_stages.back()};
@@ -48,7 +65,8 @@ std::vector<GridSetting> settings_of(Axes axes, Config config, GridSpace space,
   ParallelConfig& keys = config.parallelism;
   if (keys.exact) keys.exact_max_cp = pair_count(config);
   keys.tp = grid.tp;
-  keys.cp = axes.cp;
+  keys.cp = axes.factors.cp;
+  keys.ep = axes.factors.ep;
   keys.pp = grid.pp;
   std::vector<GridSetting> settings;
   for (const int stages : space.virtual_stages) {
@@ -60,8 +78,8 @@ std::vector<GridSetting> settings_of(Axes axes, Config config, GridSpace space,
         keys.sequence_parallel = sequence_parallel;
         for (const int zero : space.zero_stages) {
           config.optimizer.zero_stage = zero;
-          const RunPlan plan(config, grid, resources.device);
-          settings.push_back({config, grid, forecast_step_seconds(plan, resources.ranks_per_node)});
+          const RunPlan plan = search.plan(config, grid);
+          settings.push_back({config, grid, forecast_step_seconds(plan, search.ranks_per_node)});
         }
       }
     }
@@ -70,10 +88,10 @@ std::vector<GridSetting> settings_of(Axes axes, Config config, GridSpace space,
   return settings;
 }
 
-void weigh(GridSetting& setting, const Resources& resources) {
-  const RunPlan plan(setting.config, setting.grid, resources.device);
-  setting.peak_bytes = forecast_memory(plan, resources.threads).total();
-  setting.fits = setting.peak_bytes <= resources.memory_per_rank;
+void weigh(GridSetting& setting, const Search& search) {
+  const RunPlan plan = search.plan(setting.config, setting.grid);
+  setting.peak_bytes = forecast_memory(plan, search.threads).total();
+  setting.fits = setting.peak_bytes <= search.memory_per_rank;
 }
 
 bool is_better(const GridSetting& first, const GridSetting& second) {
@@ -83,10 +101,10 @@ bool is_better(const GridSetting& first, const GridSetting& second) {
 }
 
 /// The first that fits, or else the leanest.
-std::optional<GridSetting> best_of(std::vector<GridSetting> settings, const Resources& resources) {
+std::optional<GridSetting> best_of(std::vector<GridSetting> settings, const Search& search) {
   std::optional<GridSetting> best;
   for (GridSetting& setting : settings) {
-    weigh(setting, resources);
+    weigh(setting, search);
     if (!best || is_better(setting, *best)) best = std::move(setting);
     if (best->fits) break;
   }
@@ -110,11 +128,11 @@ GridSpace lean_corner(GridSpace space) {
 }
 
 std::optional<GridSetting> settle_grid(Axes grid, const Config& config, const GridSpace& space,
-                                       const Resources& resources) {
+                                       const Search& search) {
   std::optional<GridSetting> lean =
-      best_of(settings_of(grid, config, lean_corner(space), resources), resources);
+      best_of(settings_of(grid, config, lean_corner(space), search), search);
   if (!lean || !lean->fits) return lean;
-  return best_of(settings_of(grid, config, space, resources), resources);
+  return best_of(settings_of(grid, config, space, search), search);
 }
 
 }  // namespace
@@ -135,9 +153,10 @@ Resources survey_resources(const std::string& device, const Communicator& world)
 
 std::vector<GridSetting> settle_each_grid(const Config& config, const GridSpace& space,
                                           const Resources& resources) {
+  const Search search(resources, config.model);
   std::vector<GridSetting> settled;
   for (const Axes grid : grids_in(space, config, resources.ranks)) {
-    if (std::optional<GridSetting> best = settle_grid(grid, config, space, resources))
+    if (std::optional<GridSetting> best = settle_grid(grid, config, space, search))
       settled.push_back(std::move(*best));
   }
   std::ranges::stable_sort(settled, is_better);
@@ -148,9 +167,10 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
                                             Resources resources) {
   resources.memory_per_rank =
       static_cast<Index>(kUsableShareOfMemory * static_cast<double>(resources.memory_per_rank));
+  const Search search(resources, config.model);
   std::vector<GridSetting> bounds;
   for (const Axes grid : grids_in(space, config, resources.ranks)) {
-    const std::vector<GridSetting> fast = settings_of(grid, config, fast_corner(space), resources);
+    const std::vector<GridSetting> fast = settings_of(grid, config, fast_corner(space), search);
     if (!fast.empty()) bounds.push_back(fast.front());
   }
   std::ranges::stable_sort(bounds, {}, &GridSetting::step_seconds);
@@ -158,7 +178,7 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
   for (const GridSetting& bound : bounds) {
     if (best && best->fits && best->step_seconds <= bound.step_seconds) break;
     std::optional<GridSetting> setting =
-        settle_grid({bound.grid, bound.config.parallelism.cp}, config, space, resources);
+        settle_grid({bound.grid, dp_factors(bound.config)}, config, space, search);
     if (setting && (!best || is_better(*setting, *best))) best = std::move(setting);
   }
   return best;
@@ -167,9 +187,11 @@ std::optional<GridSetting> settle_best_grid(const Config& config, const GridSpac
 std::string flags_for(const GridSetting& setting, const ParallelConfig& given) {
   const ParallelConfig& keys = setting.config.parallelism;
   std::string flags =
-      fmt::format("--tp {}{} --dp {} --pp {} --zero {}", setting.grid.tp,
+      fmt::format("--tp {}{} --dp {}{} --pp {} --zero {}", setting.grid.tp,
                   keys.cp > 1 || given.cp > 1 ? fmt::format(" --cp {}", keys.cp) : "",
-                  setting.grid.dp / keys.cp, setting.grid.pp, setting.config.optimizer.zero_stage);
+                  setting.grid.dp / keys.cp,
+                  keys.ep > 1 || given.ep > 1 ? fmt::format(" --ep {}", keys.ep) : "",
+                  setting.grid.pp, setting.config.optimizer.zero_stage);
   const auto set = [&](bool differs, std::string_view key, const auto& value) {
     if (differs) flags += fmt::format(" --set parallelism.{}={}", key, value);
   };

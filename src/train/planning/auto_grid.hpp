@@ -17,6 +17,7 @@ struct GridSpace {
   std::optional<int> dp;
   std::optional<int> pp;
   std::optional<int> cp;
+  std::optional<int> ep;
   std::vector<int> zero_stages = {3, 2, 1, 0};
   std::vector<Recompute> recomputations = {Recompute::none, Recompute::selective, Recompute::full};
   std::vector<bool> sequence_parallel = {true, false};

@@ -3,6 +3,7 @@
 #include "anygrid/backend/devices.hpp"
 #include "anygrid/checkpoint/saver.hpp"
 #include "anygrid/train/trainer.hpp"
+#include "model/experts/sizes.hpp"
 #include "model/layer.hpp"
 
 namespace anygrid {
@@ -69,12 +70,19 @@ Index first_rank_kv_heads(const ModelSetup& setup) {
   return kv_heads;
 }
 
+Index expert_layers_on(const Layout& layout, int stage) {
+  const auto holds_experts = [&](UnitId unit) { return layout.table().holds_experts(unit); };
+  return std::ranges::count_if(layout.stored_units(stage), holds_experts);
+}
+
 /// The float32 numbers of which each slice has a term, in one round on one stage.
 double small_terms(const ModelSetup& setup, Index layers, bool has_head) {
   const ModelConfig& model = setup.model();
   const Index each_norm = setup.sequence_parallel ? model.hidden : 0;
   const Index each_layer = 2 * each_norm + (model.qk_norm ? 2 * model.head_dim : 0);
-  return real(layers * each_layer + (has_head ? each_norm + 3 * setup.tokens : 0));
+  const Index slots =
+      expert_layers_on(setup.layout, setup.point.pp) * setup.tokens * ExpertSizes(setup).slots();
+  return real(layers * each_layer + slots + (has_head ? each_norm + 3 * setup.tokens : 0));
 }
 
 /// Of the first TP rank, which has the most slices.
@@ -98,31 +106,52 @@ double tp_traffic(const RunPlan& plan, int stage, Index layers) {
   return real(passes_of(plan)) * (real(layers) * each_layer + ends * (scatter + gather) + terms);
 }
 
-double dp_traffic(const RunPlan& plan, int stage) {
+/// How often ZeRO-3 gathers a unit in a step. What is still in one of its two buffers when the
+/// passes turn round is not gathered again. In a pipeline that is left out.
+double gathers_of(const Layout& layout, UnitId unit, double rounds) {
+  const ParameterTable& table = layout.table();
+  if (unit == ParameterTable::embedding_unit() || unit == table.head_unit()) return rounds;
+  if (layout.grid().pp > 1) return 2 * rounds;
+  if (!table.holds_experts(unit))
+    return unit == ParameterTable::layer_unit(0) ? rounds + 1 : 2 * rounds;
+  return (table.holds_experts(unit - 2) ? rounds : 1) +
+         (table.holds_experts(unit + 2) ? rounds : 0);
+}
+
+/// For the routed experts, or for all other units.
+double dp_traffic(const RunPlan& plan, int stage, bool of_experts) {
   const Layout& layout = plan.layout();
-  const OptimizerSetup setup = plan.optimizer_setup({0, 0, stage});
+  const OptimizerSetup dense = plan.optimizer_setup({0, 0, stage});
+  const OptimizerSetup setup = of_experts ? dense.for_experts() : dense;
   const double rounds = real(setup.batch.rounds());
   const bool sends_each_run = setup.scatters_gradients() || setup.keeps_groups();
   const double runs = real(setup.keeps_groups() ? ceil_div(setup.batch.rounds(), setup.batch.run)
-                                                : passes_of(plan));
+                                                : setup.batch.rounds() * setup.terms());
   const double compute_size = real(size_of(setup.dtype));
   double bytes = 0;
   for (UnitId unit = 0; unit < layout.table().unit_count(); ++unit) {
-    if (layout.stage_of(unit) != stage) continue;
+    if (layout.table().holds_experts(unit) != of_experts || layout.stage_of(unit) != stage)
+      continue;
     const double elements = real(layout.unit(unit, 0).size());
     const bool stored = layout.storage_of(unit) == unit;
-    const bool is_layer =
-        unit != ParameterTable::embedding_unit() && unit != layout.table().head_unit();
     if (sends_each_run || stored) bytes += 4 * elements * (sends_each_run ? runs : 1);
     if (setup.zero_stage == 3) {
-      // The first layer stays from one round to the next. In a pipeline, others may as well.
-      const bool stays = unit == ParameterTable::layer_unit(0) && plan.grid().pp == 1;
-      bytes += compute_size * elements * (stays ? rounds + 1 : rounds * (is_layer ? 2 : 1));
+      bytes += compute_size * elements * gathers_of(layout, unit, rounds);
     } else if (stored) {
       bytes += (setup.zero_stage == 0 ? 4 : compute_size) * elements;  // Gradients, or new weights.
     }
   }
-  return bytes * ring_share(plan.grid().dp);
+  return bytes * ring_share(plan.grid().dp / (of_experts ? plan.ep() : 1));
+}
+
+/// A rank sends each row's x in both passes and its dy, and returns each slice's y, dx and dot.
+double ep_traffic(const RunPlan& plan, int stage) {
+  const ModelSetup setup = plan.model_setup({0, 0, stage});
+  const Index slices = setup.slices().size();
+  const Index each_row =
+      (3 + 2 * slices) * setup.model().hidden * size_of(setup.dtype) + 4 * slices;
+  return real(passes_of(plan) * expert_layers_on(plan.layout(), stage) * each_row) *
+         real(setup.tokens * setup.model().experts.per_token) * ring_share(plan.ep());
 }
 
 /// Of the last CP rank, whose keys all others see. It sends them in both passes, and returns a term
@@ -175,6 +204,20 @@ double head_flops(const ModelConfig& model) {
   return 6 * real(model.hidden) * real(model.vocabulary);
 }
 
+/// What the first EP rank does in an expert layer beyond its share, for each of its own tokens. It
+/// may have more experts than others, and it recomputes gate and up for the rows of its guests.
+double extra_expert_flops(const RunPlan& plan) {
+  const ModelConfig& model = plan.config().model;
+  if (plan.ep() == 1) return 0;
+  const double share =
+      real(plan.layout().experts_of(0).size() * plan.ep()) / real(model.experts.count);
+  const double recomputed = plan.config().parallelism.recompute == Recompute::full ? 0
+                            : plan.ep() > kMostRanksThatKeep                       ? 1
+                                                             : ring_share(plan.ep());
+  return real(model.experts.per_token * model.experts.width * model.hidden) *
+         (share * (18 + 4 * recomputed) - 18);
+}
+
 /// For each token, with what it recomputes.
 double busiest_stage_flops(const RunPlan& plan) {
   constexpr std::array kRecomputeCost = {1.0, 1.03, 1.27};
@@ -183,6 +226,8 @@ double busiest_stage_flops(const RunPlan& plan) {
   std::vector<double> stages(plan.grid().pp);
   for (int chunk = 0; chunk < plan.layout().chunks(); ++chunk)
     stages[chunk % plan.grid().pp] += factor * flops_of(config, plan.layout().layers_of(chunk));
+  for (int stage = 0; stage < plan.grid().pp; ++stage)
+    stages[stage] += real(expert_layers_on(plan.layout(), stage)) * extra_expert_flops(plan);
   stages.back() += head_flops(config.model);
   return *std::max_element(stages.begin(), stages.end());
 }
@@ -235,9 +280,9 @@ Traffic forecast_traffic(const RunPlan& plan) {
   Traffic most;
   for (int stage = 0; stage < plan.grid().pp; ++stage) {
     most = {std::max(most.tp, tp_traffic(plan, stage, layers[stage])),
-            std::max(most.dp, dp_traffic(plan, stage)),
+            std::max(most.dp, dp_traffic(plan, stage, false) + dp_traffic(plan, stage, true)),
             std::max(most.pipeline, pipeline_traffic(plan, stage)),
-            std::max(most.cp, cp_traffic(plan, stage))};
+            std::max(most.cp, cp_traffic(plan, stage)), std::max(most.ep, ep_traffic(plan, stage))};
   }
   return most;
 }
@@ -277,7 +322,8 @@ double forecast_step_seconds(const RunPlan& plan, int ranks_per_node) {
   // Half of what replicas and stages send is taken to hide behind compute.
   const double exposed =
       (seconds(traffic.dp, grid.tp * grid.dp) + seconds(traffic.pipeline, grid.ranks())) / 2;
-  const double in_layers = seconds(traffic.tp, grid.tp) + seconds(traffic.cp, grid.tp * plan.cp());
+  const double in_layers = seconds(traffic.tp, grid.tp) + seconds(traffic.cp, grid.tp * plan.cp()) +
+                           seconds(traffic.ep, grid.tp * plan.cp() * plan.ep());
   return (compute + in_layers) / (1 - pipeline_bubble(plan)) + exposed;
 }
 

@@ -43,7 +43,11 @@ std::string slice_limit(const ModelConfig& model) {
   if (most == model.kv_heads)
     return fmt::format("the model's {} (num_key_value_heads)", plural(most, "KV head"));
   return fmt::format("the model's {} of {}",
-                     most == model.intermediate ? "intermediate_size" : "vocab_size", most);
+                     most == model.intermediate    ? "intermediate_size"
+                     : most == model.vocabulary    ? "vocab_size"
+                     : most == model.experts.width ? "moe_intermediate_size"
+                                                   : "shared_expert_intermediate_size",
+                     most);
 }
 
 std::vector<std::string> grid_faults(const Config& config, int ranks, std::optional<int> dp) {
@@ -80,6 +84,25 @@ std::vector<std::string> grid_faults(const Config& config, int ranks, std::optio
                     dp ? "" : "a multiple of ", replica * dp.value_or(1), ranks));
   }
   return faults;
+}
+
+bool check_expert_ranks(const Config& config, int replicas, Findings& findings) {
+  const int ep = config.parallelism.ep;
+  const Index experts = config.model.experts.count;
+  std::vector<std::string> usable;
+  for (int ranks = 1; ranks <= std::min<Index>(replicas, std::max<Index>(experts, 1)); ++ranks) {
+    if (replicas % ranks != 0) continue;
+    if (ranks == ep) return true;
+    usable.push_back(std::to_string(ranks));
+  }
+  findings.problems.push_back(fmt::format(
+      "ep = {} (parallelism.expert_parallel_size) {}; use --ep {}", ep,
+      experts == 0 ? "needs a model with experts"
+      : ep > experts
+          ? fmt::format("is more than the model's {} (num_experts)", plural(experts, "expert"))
+          : fmt::format("does not divide dp = {}, whose replicas share the experts", replicas),
+      join(usable, " or ")));
+  return false;
 }
 
 /// A rank lists each pass of a step and each set of activations that it keeps, even to plan them.
@@ -137,12 +160,18 @@ std::optional<GridShape> choose_grid(const Config& config, int ranks, std::optio
     return std::nullopt;
   }
   const GridShape grid{parallel.tp, ranks / parallel.tp / parallel.pp, parallel.pp};
+  if (!check_expert_ranks(config, grid.dp / parallel.cp, findings)) return std::nullopt;
   return check_rounds(config, grid, findings) ? std::optional(grid) : std::nullopt;
 }
 
 RunPlan::RunPlan(Config config, GridShape grid, Device device)
+    : RunPlan(std::move(config), grid, device, nullptr) {}
+
+RunPlan::RunPlan(Config config, GridShape grid, Device device,
+                 std::shared_ptr<const ParameterTable> table)
     : config_(std::move(config)),
-      layout_(config_.model, grid, slice_count(config_, grid.tp), virtual_stages(config_, grid.pp)),
+      layout_(config_.model, grid, dp_factors(config_), slice_count(config_, grid.tp),
+              virtual_stages(config_, grid.pp), std::move(table)),
       device_(device) {}
 
 bool RunPlan::sequence_parallel() const {
@@ -157,7 +186,7 @@ Batch RunPlan::batch() const {
   const TokensConfig& tokens = config_.tokens;
   const Batch singly{tokens.global_batch_size,
                      std::min(tokens.micro_batch_size, tokens.global_batch_size), replicas()};
-  if (!config_.parallelism.exact || zero_stage() >= 2 || cp() > 1) return singly;
+  if (!config_.parallelism.exact || zero_stage() >= 2 || cp() > 1 || ep() > 1) return singly;
   // Exact mode's groups stay whole, unless that would take more rounds.
   Batch in_groups = singly;
   in_groups.run = config_.parallelism.exact_accumulation;
@@ -203,7 +232,7 @@ void RunPlan::remark(Findings& findings) const {
   if (dtype() != config_.dtype)
     findings.notes.emplace_back(
         "model.dtype: bfloat16 applies on a GPU; the CPU computes in float32");
-  if (parallel.exact && zero_stage() < 2 && cp() == 1 &&
+  if (parallel.exact && zero_stage() < 2 && cp() == 1 && ep() == 1 &&
       batch().run < parallel.exact_accumulation && batch().rounds() > 1) {
     findings.notes.push_back(fmt::format(
         "the groups of {} micro-batches (parallelism.exact_accumulation) do not divide among {} "
@@ -221,6 +250,11 @@ void RunPlan::remark(Findings& findings) const {
     findings.notes.push_back(fmt::format(
         "cp = {} does not divide parallelism.exact_max_cp = {}, so some ranks wait for others",
         cp(), pair_count(config_)));
+  }
+  if (config_.model.experts.count % ep() != 0) {
+    findings.notes.push_back(
+        fmt::format("ep = {} does not divide the {} experts, so some ranks wait for others", ep(),
+                    config_.model.experts.count));
   }
   if (device_ == Device::cuda) {
     const std::string fall_back = cuda::foresee_fall_back(model_setup({}).step_shape());

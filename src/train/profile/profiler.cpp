@@ -41,7 +41,7 @@ Profiler::Profiler(const Config& config, Machine& machine, Console& console)
   });
   machine.device.backend = timed(std::move(machine.device.backend), recorder_);
   machine.grid.wrap_groups([&](std::unique_ptr<Collectives> group, Grid::Axis axis) {
-    constexpr std::array kKinds = {Kind::tp, Kind::dp, Kind::pipeline, Kind::cp};
+    constexpr std::array kKinds = {Kind::tp, Kind::dp, Kind::pipeline, Kind::cp, Kind::ep};
     return timed(std::move(group), kKinds[static_cast<std::size_t>(axis)], recorder_);
   });
 }

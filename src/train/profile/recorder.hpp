@@ -13,6 +13,7 @@ enum class Kind {
   host,       ///< This rank's other work, such as reading samples.
   tp,
   cp,
+  ep,
   dp,
   pipeline,
   all_ranks,  ///< The host waits for the whole job.

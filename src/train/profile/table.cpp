@@ -78,8 +78,8 @@ std::vector<Cells> operation_cells(const Totals& totals, double whole, double ra
 }
 
 std::vector<Cells> stage_cells(const std::vector<StageTotals>& stages, double steps, int ranks) {
-  std::vector<Cells> rows = {{"stage", "operations", "other work", "TP", "CP", "DP", "pipeline",
-                              "all ranks", "busiest rank"}};
+  std::vector<Cells> rows = {{"stage", "operations", "other work", "TP", "CP", "EP", "DP",
+                              "pipeline", "all ranks", "busiest rank"}};
   for (const StageTotals& stage : stages) {
     Cells row = {std::to_string(rows.size() - 1)};
     for (const double seconds : stage.seconds)

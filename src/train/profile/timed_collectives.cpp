@@ -69,6 +69,7 @@ class TimedCollectives final : public Collectives {
     if (!recorder_->is_on()) return {};
     const char* group = kind_ == Kind::tp   ? "TP"
                         : kind_ == Kind::cp ? "CP"
+                        : kind_ == Kind::ep ? "EP"
                         : kind_ == Kind::dp ? "DP"
                                             : "pipeline";
     return {recorder_.get(),

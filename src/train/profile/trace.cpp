@@ -13,8 +13,8 @@
 namespace anygrid::profile {
 namespace {
 
-constexpr std::array kCategories = {"operation", "host",      "TP",   "CP",  "DP",
-                                    "pipeline",  "all ranks", "pass", "step"};
+constexpr std::array kCategories = {"operation", "host",     "TP",        "CP",   "EP",
+                                    "DP",        "pipeline", "all ranks", "pass", "step"};
 
 /// This rank's items of `traceEvents`.
 std::string format_events(const Recorder& recorder, const ClockMap& to_shared, const Grid& grid) {

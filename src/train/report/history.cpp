@@ -58,8 +58,9 @@ void add_validation(const MetricsRow& row, RunHistory& history) {
 void add_times(const MetricsRow& row, RunHistory& history) {
   std::array seconds{row.number("step_seconds"),       row.number("tp_seconds"),
                      row.number("dp_seconds"),         row.number("pipeline_seconds"),
-                     row.number("save_stall_seconds"), row.number("cp_seconds")};
-  for (const double wait : {seconds[1], seconds[2], seconds[3], seconds[5]})
+                     row.number("save_stall_seconds"), row.number("cp_seconds"),
+                     row.number("ep_seconds")};
+  for (const double wait : {seconds[1], seconds[2], seconds[3], seconds[5], seconds[6]})
     seconds[0] -= wait > 0 ? wait : 0;
   for (std::size_t kind = 0; kind < seconds.size(); ++kind) {
     if (seconds[kind] > 0) history.seconds[kind].add({row.step, seconds[kind]});

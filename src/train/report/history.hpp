@@ -8,7 +8,7 @@
 
 namespace anygrid {
 
-inline constexpr std::array kTimeKinds = {"compute", "TP", "DP", "pipeline", "saving", "CP"};
+inline constexpr std::array kTimeKinds = {"compute", "TP", "DP", "pipeline", "saving", "CP", "EP"};
 
 struct JobStart {
   Index step = 0;    ///< Its first.

@@ -53,7 +53,6 @@ class StartSearch {
     start.header.config += to_yaml(start.config);
     carry_tokenizer(start, findings);
     start.header.fingerprint = request_.fingerprint;
-    start.header.cp = config_.parallelism.cp;
     if (config_.parallelism.exact) {
       start.header.exact_accumulation = config_.parallelism.exact_accumulation;
       start.header.exact_max_cp = pair_count(config_);

@@ -208,7 +208,7 @@ Start reconcile(const Config& config, const StartRequest& request, Purpose purpo
   }
 
   start.description = fmt::format("step {} of {}, saved on {}", saved.progress.step, path,
-                                  to_string(saved.grid, saved.cp));
+                                  to_string(saved.grid, saved.factors));
   choose_contents(start, saved, findings);
   if (start.from_own_folder || config.checkpoints.load_lr_scheduler) {
     settle_batch(before.tokens, start.config.tokens, path, findings);

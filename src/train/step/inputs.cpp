@@ -23,11 +23,13 @@ Inputs::Inputs(const RunPlan& plan, GridPoint point, const InputBuffers& buffers
       replica_(point.dp / plan.cp()),
       sums_(sums_per_pass(plan)),
       reads_samples_(point.pp == 0 || point.pp == plan.grid().pp - 1 ||
-                     buffers.samples.rows > document_starts),
+                     buffers.samples.rows > document_starts ||
+                     plan.config().model.experts.count > 0),  // They leave out the padding.
       buffers_(buffers),
       backend_(backend),
       sample_(buffers.samples.rows * zigzag_.length),
       host_samples_(buffers.samples.size()),
+      padding_(batch_.rounds() * batch_.micro_batch_size),
       host_losses_(buffers.losses.size()),
       pairs_(buffers.positions.rows) {
   std::vector<std::int32_t> positions;
@@ -74,7 +76,8 @@ Index Inputs::load(Index samples, const SampleReader& read) {
   for (Index round = 0; reads_samples_ && round < batch_.rounds(); ++round) {
     const Range mine = batch_.samples_of(round, replica_);
     for (Index at = 0; at < mine.size(); ++at) {
-      read(mine.begin + at, {in(tokens), in(labels), in(document_starts)});
+      std::int32_t& padding = padding_[round * batch_.micro_batch_size + at] = 0;
+      read(mine.begin + at, {in(tokens), in(labels), in(document_starts), &padding});
       unmasked += keep_own_parts(round, at);
     }
   }
@@ -97,7 +100,8 @@ MicroBatch Inputs::pair_of(Index round, Index local_pair) const {
       .labels = row(labels),
       .positions = buffers_.positions.matrix(1, count, local_pair * buffers_.positions.cols),
       .loss = buffers_.losses.matrix(1, 1, sums_ * pass),
-      .pair = local_pair};
+      .pair = local_pair,
+      .padding = std::span(padding_).subspan(round * batch_.micro_batch_size)};
   if (sums_ > 1) batch.plain_loss = buffers_.losses.matrix(1, 1, sums_ * pass + 1);
   if (buffers_.samples.rows > document_starts) {
     batch.document_starts = row(document_starts);

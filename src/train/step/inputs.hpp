@@ -67,6 +67,7 @@ class Inputs {
   Backend& backend_;
   std::vector<std::int32_t> sample_;  ///< [rows of `samples`, length]
   std::vector<std::int32_t> host_samples_;
+  std::vector<std::int32_t> padding_;  ///< [rounds, micro-batch size]
   std::vector<double> host_losses_;
   mutable std::vector<MicroBatch> pairs_;
 };

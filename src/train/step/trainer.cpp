@@ -6,6 +6,7 @@
 #include "anygrid/core/stopwatch.hpp"
 #include "anygrid/optim/optimizer.hpp"
 #include "anygrid/optim/rate.hpp"
+#include "model/experts/balance.hpp"
 #include "pipeline.hpp"
 #include "train/profile/timed.hpp"
 
@@ -74,8 +75,9 @@ struct Trainer::Parts {
         Backend& backend, Work work)
       : optimizer(optimizer_setup(plan, grid.point(), work), std::move(buffers.optimizer),
                   plan.config().optimizer, plan.batch().rounds(), backend, grid),
-        stage(plan.model_setup(grid.point()), std::move(buffers.model), backend, grid.tp(),
-              grid.cp(), optimizer.weights(), optimizer.gradients()),
+        stage(plan.model_setup(grid.point()), std::move(buffers.model), backend,
+              {&grid.tp(), &grid.cp(), &grid.ep(), &grid.cp_counts(), &grid.ep_counts()},
+              optimizer.weights(), optimizer.gradients()),
         inputs(plan, grid.point(), buffers.inputs, backend),
         pipeline(plan.layout(), schedule, buffers.p2p, stage, grid, backend) {}
 
@@ -138,7 +140,9 @@ StepResult Trainer::step(Index step, Index adam_step, const SampleReader& read) 
   }
   take_waits();  // Those of loading, saving or validation are not this step's.
   Score score{.labels = load(plan_.batch().samples, read)};
+  const auto labels = static_cast<double>(std::max<Index>(score.labels, 1));
   is_busy_ = true;
+  parts_->stage.begin_step(labels / static_cast<double>(plan_.batch().samples));
   parts_->pipeline.train(parts_->inputs);
   const double norm_of_sum = [&] {
     const profile::Span span = profile::host_reduction(backend_, "gradient norm");
@@ -147,9 +151,9 @@ StepResult Trainer::step(Index step, Index adam_step, const SampleReader& read) 
   add_losses(score, Work::training);
   is_busy_ = false;
 
-  const auto labels = static_cast<double>(std::max<Index>(score.labels, 1));
   StepResult result{score.mean(), norm_of_sum / labels, learning_rate(config.rate, step)};
   result.z_loss = score.z_mean();
+  result.experts = measure_experts();
   const Index interval = plan_.config().general.layer_statistics_interval;
   if (interval > 0 && step % interval == 0) result.layers = measure_layers(labels);
   result.skipped = is_skipped(result, config, step);
@@ -169,14 +173,27 @@ std::vector<LayerNorms> Trainer::measure_layers(double labels) {
   const ParameterTable& table = plan_.layout().table();
   std::vector<LayerNorms> layers;
   for (const auto& [gradient, weights] : parts_->optimizer.unit_norms()) {
-    const Index layer = std::ssize(layers) - ParameterTable::layer_unit(0);
-    layers.push_back({fmt::format("model.layers.{}", layer), gradient / labels, weights});
+    const auto unit = static_cast<UnitId>(layers.size());
+    layers.push_back({fmt::format("model.layers.{}{}", table.layer_of(unit),
+                                  table.holds_experts(unit) ? ".mlp.experts" : ""),
+                      gradient / labels, weights});
   }
   layers[ParameterTable::embedding_unit()].name = "model.embed_tokens";
   layers[table.norm_unit()].name = "model.norm";
   layers[table.head_unit()].name = "lm_head";
   if (plan_.config().model.tied) layers.pop_back();
   return layers;
+}
+
+std::optional<ExpertLoad> Trainer::measure_experts() {
+  const std::span<double> sums = parts_->stage.routing_sums();
+  if (sums.empty()) return std::nullopt;
+  const profile::Span span = profile::host_reduction(backend_, "routing");
+  if (grid_.point().tp != 0) std::ranges::fill(sums, 0);  // TP ranks all route the same tokens.
+  grid_.world().all_reduce(sums, Reduce::sum);
+  const ModelConfig& model = plan_.config().model;
+  return ExpertLoad{mean_balance_loss(sums, model, plan_.batch().samples),
+                    busiest_expert_share(sums, model)};
 }
 
 Score Trainer::evaluate(Index samples, const SampleReader& read) {
@@ -222,9 +239,10 @@ void Trainer::add_losses(Score& score, Work work) {
 
 StepTimes Trainer::take_waits() {
   return {.tp = grid_.tp().take_wait_seconds(),
-          .dp = grid_.dp().take_wait_seconds(),
+          .dp = grid_.dp().take_wait_seconds() + grid_.expert_dp().take_wait_seconds(),
           .pipeline = grid_.take_pipeline_wait_seconds(),
-          .cp = grid_.cp().take_wait_seconds()};
+          .cp = grid_.cp().take_wait_seconds() + grid_.cp_counts().take_wait_seconds(),
+          .ep = grid_.ep().take_wait_seconds() + grid_.ep_counts().take_wait_seconds()};
 }
 
 }  // namespace anygrid

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,8 +10,8 @@
 // Include this as anygrid/layout/parameters.hpp, under which these names are released.
 namespace anygrid {
 
-/// A unit is a group of parameters that is gathered and reduced together. In the order of the
-/// forward pass: the embedding, each layer, the final norm, the head.
+/// A unit is a group of parameters that is gathered and reduced together. They are the embedding,
+/// each layer, the routed experts of each layer that has some, the final norm, and the head.
 using UnitId = int;
 
 enum class Role {
@@ -35,6 +36,8 @@ enum class Role {
   gate_bias,
   up_bias,
   down,
+  router,
+  shared_gate,  ///< The shared expert's row of the router.
 };
 
 /// The axis along which tensor slices divide a parameter. Uncut ones are on every TP rank.
@@ -52,12 +55,16 @@ struct Parameter {
   Index granule = 1;   ///< Rows or columns that stay in one slice, such as a group of heads.
   bool fused = false;  ///< In memory it continues the rows of the previous parameter.
   Init init = Init::normal;
+  Index expert = -1;  ///< Its number in the layer, if it belongs to a routed expert.
 
   Index size() const { return rows * cols; }
 };
 
 /// The MLP's width is cut in runs of this many: 8 where it can be, as GPU products want.
 Index mlp_granule(const ModelConfig& model);
+
+/// The same for an MLP or an expert of this width.
+Index mlp_granule(const ModelConfig& model, Index width);
 
 /// Every parameter of a model, once; a tied head is the embedding.
 class ParameterTable {
@@ -68,6 +75,9 @@ class ParameterTable {
   const Parameter& operator[](Index index) const { return parameters_[index]; }
   Index size() const { return std::ssize(parameters_); }
   Index element_count() const;
+
+  /// The elements that one token meets: all but those of the experts that it does not choose.
+  Index active_element_count() const { return element_count() - idle_elements_; }
 
   /// Indices by byte-sorted name: the order in which all ranks walk a checkpoint.
   std::vector<Index> sorted() const;
@@ -85,9 +95,19 @@ class ParameterTable {
   UnitId head_unit() const { return unit_count() - 1; }
 
   /// The layer with which a unit runs: the first for the embedding, the last for the norm and head.
-  Index layer_of(UnitId unit) const { return std::clamp(unit, layer_unit(0), norm_unit() - 1) - 1; }
+  Index layer_of(UnitId unit) const;
+
+  /// A unit of experts has each one's gate, up and down in turn.
+  static constexpr Index kExpertParameters = 3;
+  bool holds_experts(UnitId unit) const { return unit > layers_ && unit < norm_unit(); }
+
+  /// The unit with the routed experts of a layer's unit.
+  std::optional<UnitId> experts_of(UnitId unit) const;
 
  private:
+  Index layers_;
+  std::vector<Index> expert_layers_;
+  Index idle_elements_ = 0;
   std::vector<Parameter> parameters_;
   std::vector<Range> units_;
 };
