@@ -48,7 +48,7 @@ data:
 
 tokens:
   sequence_length: 4096
-  micro_batch_size: 1
+  micro_batch_size: 2        # an expert then has about 500 rows in each product
   global_batch_size: 1024    # about 4 million tokens a step
   train_steps: 50_000
 

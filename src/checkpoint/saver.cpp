@@ -261,7 +261,15 @@ double Saver::estimated_seconds() const {
 Index checkpoint_buffer_bytes(const Layout& layout, GridPoint point, bool async_save) {
   // A band, its parts, a chunk on its way to or from a GPU, and one that is read back.
   const Index band = std::min(TransferPlanner::kBandElements, layout.table().element_count());
-  return 4 * band * kValueBytes + (async_save ? Snapshot::bytes(layout, point) : 0);
+  // Parallel HDF5 keeps each dataset open that a rank moves. Only experts make them many.
+  constexpr Index kOpenDatasetBytes = 13 << 10;
+  Index experts = 0;
+  for (const UnitId unit : layout.stored_units(point.pp))
+    experts += layout.table().holds_experts(unit) ? layout.experts_of(0).size() : 0;
+  const Index datasets = experts * ParameterTable::kExpertParameters * std::ssize(kSlots) /
+                         (layout.grid().dp / layout.factors().ep);
+  return 4 * band * kValueBytes + (layout.grid().ranks() > 1 ? datasets * kOpenDatasetBytes : 0) +
+         (async_save ? Snapshot::bytes(layout, point) : 0);
 }
 
 }  // namespace anygrid

@@ -12,8 +12,7 @@ constexpr Index kMostExpertWidth = Index{1} << 24;
 constexpr Index kMostTensors = 100'000;
 
 Field layer_list(std::vector<Index>& member, Index least) {
-  return nullable(member,
-                  list(member, [=](const Node& node) { return to_count(node, least, kMostInt); }));
+  return list(member, [=](const Node& node) { return to_count(node, least, kMostInt); });
 }
 
 std::string too_many_choices(const ExpertsConfig& experts) {
@@ -31,8 +30,9 @@ std::vector<Index> dense_layers(Section& section, const ExpertsDraft& draft, Ind
   check("moe_config", draft.listed_layers);
   std::vector<Index> dense;
   for (Index layer = 0; layer < layers; ++layer) {
-    const bool is_listed =
-        draft.listed_layers.empty() || std::ranges::count(draft.listed_layers, layer) > 0;
+    const bool is_listed = std::ranges::any_of(draft.listed_layers, [&](Index listed) {
+      return listed == layer || listed == ExpertsDraft::kEveryLayer;
+    });
     if (!is_listed || (layer + 1) % draft.sparse_step != 0 ||
         std::ranges::count(draft.experts.dense_layers, layer) > 0) {
       dense.push_back(layer);
@@ -48,6 +48,11 @@ void become_dense(Section& section, ModelConfig& model) {
                         section.has("shared_expert_intermediate_size");
   if (model.experts.count == 0 && (is_moe_class || has_keys))
     section.require("num_experts", "the number of experts in a layer");
+  if (model.experts.count > 0) {
+    section.warn("num_experts",
+                 "the model is dense, since mlp_only_layers, decoder_sparse_step or "
+                 "moe_config.layers leaves no layer with experts");
+  }
   model.experts = {};
   if (is_moe_class)
     model.family = model.family == "mixtral" ? "mistral" : split(model.family, '_').front();
@@ -68,7 +73,7 @@ Keys expert_keys(ExpertsDraft& draft) {
        "The width of an expert that every token passes; 0 for none."},
       {"norm_topk_prob", flag(experts.normalises),
        "Divide the weights of a token's experts by their sum.", "`false`, but `true` for Mixtral"},
-      {"mlp_only_layers", layer_list(experts.dense_layers, 0),
+      {"mlp_only_layers", nullable(experts.dense_layers, layer_list(experts.dense_layers, 0)),
        "Layers, counted from 0, that keep the MLP."},
       {"decoder_sparse_step", unstored(count(draft.sparse_step, 1)),
        "If this is n, only every n-th layer has experts.", "`1`"},
@@ -96,14 +101,13 @@ bool read_moe_config(Source& source, const std::string& prefix, const Node* mode
       {"enable_shared_expert", flag(has_shared)},
       {"shared_expert_intermediate_size", count(experts.shared_width, 0, kMostExpertWidth)},
       {"router_aux_loss_coef", number(experts.balance_coefficient, Bounds::not_negative)},
-      {"layers", layer_list(draft.listed_layers, -1)},
+      {"layers", layer_list(draft.listed_layers, ExpertsDraft::kEveryLayer)},
   };
   add_ignored(keys, "", {"token_dispatcher_type"});
   Section section(source, prefix + "moe_config.", keys, node);
   draft.has_moe_config = true;
   if (!has_shared) experts.shared_width = 0;
-  if (draft.listed_layers == std::vector<Index>{-1}) draft.listed_layers.clear();
-  if (std::ranges::count(draft.listed_layers, -1) > 0)
+  if (draft.listed_layers.size() > 1 && std::ranges::min(draft.listed_layers) < 0)
     section.problem("layers", "-1 stands for all layers, so it must stand alone");
   if (experts.per_token > experts.count) section.problem("top_k", too_many_choices(experts));
   if (experts.balance_coefficient > 0 && model_config->find("router_aux_loss_coef") == nullptr) {

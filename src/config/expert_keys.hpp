@@ -7,9 +7,11 @@ namespace anygrid::config {
 
 /// The experts while they are read: some keys only combine into their members.
 struct ExpertsDraft {
+  static constexpr Index kEveryLayer = -1;
+
   ExpertsConfig experts;
   Index sparse_step = 1;
-  std::vector<Index> listed_layers = {};  ///< By `moe_config`; empty for all.
+  std::vector<Index> listed_layers = {kEveryLayer};  ///< By `moe_config`.
   bool has_moe_config = false;
 };
 

@@ -20,8 +20,8 @@ from report import Rounds
 
 Sides = dict[str, Callable[[], Figures]]
 
-# transformers' experts_implementation, and whether it is compiled. Its batched_mm copies the weights
-# for every token, which would take 8 GiB in each layer.
+# transformers' experts_implementation, and whether it is compiled. Its batched_mm copies the
+# weights for every token, which would take 8 GB in each layer.
 DENSE_WAYS = [("", False), ("", True)]
 EXPERT_WAYS = [("eager", False), ("eager", True), ("grouped_mm", False), ("grouped_mm", True)]
 
@@ -53,7 +53,7 @@ def training(model: str, runner: Runner, count: int) -> Rounds:
     layouts: dict[str, Callable[[Work], Figures]] = {}
     for name, ranks in (("threads", 1), ("DDP", CORES)):
         for experts, compiled in EXPERT_WAYS if MODELS[model].experts else DENSE_WAYS:
-            way = f"{'compiled' if compiled else 'eager'} {experts}".strip()
+            way = ("compiled" if compiled else "eager") + (experts and f" ({experts} experts)")
             layouts[f"PyTorch {way}, {name}"] = partial(
                 runner.pytorch, "train", ranks=ranks, compiled=compiled, experts=experts
             )

@@ -134,7 +134,7 @@ class Runner:
     def train(
         self, work: Work, ranks: int, flags: str, cores: int = CORES
     ) -> tuple[list[Figures], list[float]]:
-        """Runs anygrid on from the checkpoints so far. Returns its metrics and the ranks' memory."""
+        """Runs anygrid on from the checkpoints so far. Returns its metrics and ranks' memory."""
         path = self.write_config(work)
         _, memory = self.launch(
             [str(self.program), "train", str(path), "--device=cpu", *flags.split()], ranks, cores

@@ -53,6 +53,9 @@ BOOST_AUTO_TEST_CASE(a_model_without_an_expert_layer_is_stored_as_dense) {
       Parse({"m.model_type=qwen3_moe", "m.num_experts=4", "m.decoder_sparse_step=9"}).sound();
   BOOST_TEST(config.model.family == "qwen3");
   BOOST_TEST(!contains(to_yaml(config), "expert"));
+  const Parse none({"m.moe_config={layers: []}"});
+  BOOST_TEST(none.sound().model.experts.count == 0);
+  BOOST_TEST(contains(none.warnings.at(0), "the model is dense"));
 }
 
 BOOST_AUTO_TEST_CASE(each_bad_value_is_one_problem_that_names_it) {

@@ -33,6 +33,22 @@ BOOST_AUTO_TEST_CASE(start_without_a_message_between_every_two_ranks) {
   BOOST_TEST(uneven_all_gathers == before);
 }
 
+// Unconnected, the sender would wait for the receiver, which waits for it in the barrier.
+BOOST_AUTO_TEST_CASE(of_experts_connect_every_pair_before_the_routing_needs_it) {
+  const DeviceChoice device = choose_device("cuda", world());
+  const int ranks = world().size();
+  const Grid grid(world(), {.dp = ranks}, {.ep = ranks}, *device.backend, false);
+  const Allocation memory = device.backend->allocate(8);
+  const Message message{ranks - 1 - world().rank(), {memory.get(), DType::byte, 1, 8, 8}};
+  const bool sends = world().rank() < ranks / 2;
+  Pending pending;
+  if (sends) pending = grid.ep().exchange({&message, 1}, {});
+  world().barrier();
+  if (world().rank() >= ranks - ranks / 2) pending = grid.ep().exchange({}, {&message, 1});
+  pending.wait();
+  BOOST_CHECK_NO_THROW(device.backend->synchronize());
+}
+
 BOOST_AUTO_TEST_CASE(take_no_more_blocks_than_they_are_given) {
   if (world().size() != 6) return;
   const auto blocks_with = [](const char* cap, GridShape shape) {

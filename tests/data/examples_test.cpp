@@ -70,8 +70,8 @@ BOOST_AUTO_TEST_CASE(every_form_of_a_row_gives_the_same_example) {
         R"({"completion": "c\u0002", "prompt": "ab", "input_ids": null})",
         R"({"input_ids": [97, 98, 99, 2], "labels": [97, -100, 99, 2], "messages": []})",
         R"({"input_ids": [97.0, 98, 99, 2], "completion_mask": [false, false, true, true]})",
-        R"({"input_ids": [2, 97, 98, 99, 2, 2], "attention_mask": [0, 1, 1, 1, 1, 0],)"
-        R"( "labels": [2, 97, 98, 99, 2, 2], "assistant_masks": [1, 0, 0, 1, 1, 1]})"}) {
+        (R"({"input_ids": [2, 97, 98, 99, 2, 2], "attention_mask": [0, 1, 1, 1, 1, 0],)"
+         R"( "labels": [2, 97, 98, 99, 2, 2], "assistant_masks": [1, 0, 0, 1, 1, 1]})")}) {
     for (const auto& [name, text] : {std::pair{"a.jsonl", std::string(row)},
                                      {"b.json", fmt::format("[\n{}\n]", row)},
                                      {"c.jsonl.gz", gzipped(row)}}) {

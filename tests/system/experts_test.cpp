@@ -36,6 +36,9 @@ BOOST_AUTO_TEST_CASE(weights_and_moments_survive_each_change_of_ep) {
   }
   BOOST_TEST(distance(branches[0].curve(), branches[1].curve()) < 1e-4);
   check_says(run({"inspect", branches[0].folder()}).out, {"TP=2 x DP=3 (EP=3) x PP=1"});
+  const std::string page = first.scratch() / "report.html";
+  run({"report", branches[0].folder(), "--out", page});
+  check_says(read_file(page), {"Balance loss", "Busiest expert"});
   const Metrics row = branches[0].metrics().back();
   BOOST_TEST(std::abs(row.at("balance_loss") - 2) < 0.5);
   BOOST_TEST((row.at("busiest_expert_share") > 1.0 / 7 && row.at("busiest_expert_share") <= 0.5));
@@ -61,6 +64,12 @@ BOOST_AUTO_TEST_CASE(an_export_scores_and_writes_as_the_checkpoint_does) {
   BOOST_TEST(loss_on(3, {"--ep=3"}) == loss_on(1, {}), boost::test_tools::tolerance(1e-5));
 }
 
+BOOST_AUTO_TEST_CASE(the_profile_has_one_row_for_the_experts_messages) {
+  const std::string out = Job(kMixture).train({.dp = 2, .ep = 2}, {"--profile=2-5"}).out;
+  check_says(out, {"route_backward", "EP exchange wait"});
+  BOOST_TEST(out.find("EP exchange wait") == out.rfind("EP exchange wait"));
+}
+
 BOOST_AUTO_TEST_CASE(an_impossible_ep_is_refused_by_name) {
   const auto refusal = [](const Job& job, const std::string& ep) {
     Words words = job.arguments("plan");
@@ -71,6 +80,17 @@ BOOST_AUTO_TEST_CASE(an_impossible_ep_is_refused_by_name) {
   check_says(refusal(Job(), "2"), {"ep = 2", "a model with experts", "--ep 1"});
   check_says(refusal(Job(kMixture), "8"), {"ep = 8", "7 experts", "--ep 1 or 2 or 4"});
   check_says(refusal(Job(kMixture), "3"), {"ep = 3", "does not divide dp = 8"});
+}
+
+BOOST_AUTO_TEST_CASE(a_model_that_no_class_can_hold_is_named_before_it_trains) {
+  const auto plan_of = [](const Job& job) {
+    Words words = job.arguments("plan");
+    words.emplace_back("--ranks=1");
+    return run(words).out;
+  };
+  check_says(plan_of(Job(kMixture).set("m.qk_norm=true")),
+             {"`anygrid export` will not work", "shared expert"});
+  BOOST_TEST(!contains(plan_of(Job(kMixture)), "export"));
 }
 
 BOOST_AUTO_TEST_CASE(the_plan_of_qwen3_counts_active_parameters_and_divides_the_experts) {
@@ -86,6 +106,9 @@ BOOST_AUTO_TEST_CASE(the_plan_of_qwen3_counts_active_parameters_and_divides_the_
   BOOST_TEST(divided["active_parameters"] == 3'353'032'704);
   BOOST_TEST(divided["bytes_sent_per_step"]["ep"] > 0);
   BOOST_TEST(whole["bytes_sent_per_step"]["ep"] == 0);
+  // With TP or CP, each rank would launch as many products for less work.
+  const nlohmann::json chosen = plan_with("--grid=auto")["grid"];
+  BOOST_TEST((chosen["tp"] == 1 && chosen["cp"] == 1), chosen);
   BOOST_TEST(divided["bytes_per_rank"]["weights"].get<double>() <
              0.25 * whole["bytes_per_rank"]["weights"].get<double>());
 }

@@ -132,7 +132,7 @@ std::string AttentionPaths::name(bool with_reason) const {
   };
   if (!cudnn_.graphs) return blocked(cudnn_.reason);
   const Index version = cudnn_.graphs->version();
-  const std::string cudnn =
+  std::string cudnn =
       fmt::format("cuDNN {}.{}.{} attention", version / 10000, version / 100 % 100, version % 100);
   std::vector<std::string> names;
   for (const Path& path : prepared_) {

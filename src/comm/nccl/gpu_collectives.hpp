@@ -10,7 +10,8 @@
 namespace anygrid {
 
 /// What a group carries. A pipeline's messages are started long before their peers are ready.
-enum class Traffic { bulk, pipeline };
+/// In an all-to-all group, any two ranks may first exchange something in any step.
+enum class Traffic { bulk, pipeline, all_to_all };
 
 /// Collectives on the memory of a CUDA back end, which must outlive them: NCCL, or MPI through
 /// pinned host memory if `ranks_share_gpu`, on which all ranks must agree.

@@ -54,7 +54,7 @@ class NcclCollectives final : public Collectives {
  public:
   NcclCollectives(Communicator ranks, cudaStream_t compute, Traffic traffic)
       : ranks_(std::move(ranks)), compute_(compute), communicator_(connect(traffic)) {
-    if (size() == 2) greet_peer();
+    if (size() == 2 || traffic == Traffic::all_to_all) greet_peers();
   }
   NcclCollectives(const NcclCollectives&) = delete;
   NcclCollectives& operator=(const NcclCollectives&) = delete;
@@ -159,14 +159,16 @@ class NcclCollectives final : public Collectives {
 
   /// NCCL connects two ranks at their first message in each direction, and holds up the host until
   /// both have started it. In a pipeline, a send that waits for its receive can deadlock.
-  void greet_peer() {
+  void greet_peers() {
     constexpr Index kBytes = 256;
     const Allocation memory = require_device(2 * kBytes, "NCCL's first message");
     const Tensor both{memory.get(), DType::byte, 2, kBytes, kBytes};
     check(cudaMemsetAsync(both.data, 0, both.bytes(), compute_), "cudaMemsetAsync");
-    const Message send{1 - rank(), both.row_range({0, 1})};
-    const Message receive{1 - rank(), both.row_range({1, 2})};
-    exchange({&send, 1}, {&receive, 1}).wait();
+    for (int hops = 1; hops < size(); ++hops) {
+      const Message send{(rank() + hops) % size(), both.row_range({0, 1})};
+      const Message receive{(rank() + size() - hops) % size(), both.row_range({1, 2})};
+      exchange({&send, 1}, {&receive, 1}).wait();
+    }
     check(cudaStreamSynchronize(compute_), "NCCL's first message");
     take_wait_seconds();
   }

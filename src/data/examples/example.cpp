@@ -6,8 +6,6 @@
 namespace anygrid {
 namespace {
 
-using Kind = FieldValue::Kind;
-
 /// What `labels` holds for a token that is not one, as in PyTorch.
 constexpr std::int64_t kIgnoredLabel = -100;
 
@@ -47,14 +45,15 @@ class Row {
   /// Null also for a field that is null, as are those of other rows in a table.
   const FieldValue* find(std::string_view name) const {
     const auto field = record_.find(name);
-    return field == record_.end() || field->second.kind == Kind::null ? nullptr : &field->second;
+    return field == record_.end() || field->second.kind == FieldValue::Kind::null ? nullptr
+                                                                                  : &field->second;
   }
 
   std::optional<Example> from_text() const {
     const FieldValue* prompt = find("prompt");
     const FieldValue* completion = find("completion");
     if (prompt == nullptr || completion == nullptr) return std::nullopt;
-    if (prompt->kind != Kind::text || completion->kind != Kind::text)
+    if (prompt->kind != FieldValue::Kind::text || completion->kind != FieldValue::Kind::text)
       fail("prompt and completion must be strings. If they are messages: {}", kApplyTheTemplate);
     if (!rules_.eos) {
       fail(
@@ -68,7 +67,7 @@ class Row {
   const std::vector<std::int64_t>* numbers(std::string_view name) const {
     const FieldValue* field = find(name);
     if (field == nullptr) return nullptr;
-    if (field->kind != Kind::numbers)
+    if (field->kind != FieldValue::Kind::numbers)
       fail("{} is not a flat list of whole numbers. Write one example in each row.", name);
     const std::size_t ids = find("input_ids")->numbers.size();
     if (field->numbers.size() != ids) {

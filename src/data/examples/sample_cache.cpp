@@ -11,7 +11,7 @@ namespace anygrid {
 namespace {
 
 constexpr Index kTokenBytes = 4;
-constexpr Index kBlockBytes = 1 << 20;
+constexpr Index kStreamBytes = 1 << 20;
 
 /// Holds an entry's ExampleCounts.
 constexpr const char* kCounts = "/counts";
@@ -26,7 +26,7 @@ class NumberStream {
   std::span<const Number> next(Index count) {
     if (at_ + count > std::ssize(block_)) {
       first_ += std::exchange(at_, 0);
-      block_.resize(std::max<Index>(count, kBlockBytes / kSize));
+      block_.resize(std::max<Index>(count, kStreamBytes / kSize));
       char* bytes = reinterpret_cast<char*>(block_.data());
       block_.resize(file_.read(first_ * kSize, bytes, std::ssize(block_) * kSize) / kSize);
       count = std::min(count, std::ssize(block_));
@@ -55,7 +55,7 @@ void pack_file(const TokenFile& source, const std::string& path, const PackingRu
   Packer packer(rules, counts, [&](std::span<const std::int32_t> sample) {
     tokens.insert(tokens.end(), sample.begin(), sample.end());
     ends.push_back(std::ssize(tokens));
-    if (std::ssize(tokens) * kTokenBytes >= kBlockBytes) write();
+    if (std::ssize(tokens) * kTokenBytes >= kStreamBytes) write();
   });
   NumberStream<std::int32_t> examples(source.path);
   NumberStream<Index> index(source.index_path());

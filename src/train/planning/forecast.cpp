@@ -218,6 +218,19 @@ double extra_expert_flops(const RunPlan& plan) {
          (share * (18 + 4 * recomputed) - 18);
 }
 
+/// On a GPU, each expert's ten or so calls in a pass take time however few rows they have. A rank
+/// makes them for every expert of the model, or under EP for its own and every sender.
+double expert_launch_seconds(const RunPlan& plan) {
+  constexpr double kSecondsForEachExpert = 50e-6;
+  if (plan.device() == Device::cpu) return 0;
+  Index layers = 0;
+  for (int stage = 0; stage < plan.grid().pp; ++stage)
+    layers = std::max(layers, expert_layers_on(plan.layout(), stage));
+  const Index experts = plan.layout().experts_of(0).size() * plan.ep();
+  return kSecondsForEachExpert *
+         real(passes_of(plan) * layers * experts * plan.layout().slices_of(0).size());
+}
+
 /// For each token, with what it recomputes.
 double busiest_stage_flops(const RunPlan& plan) {
   constexpr std::array kRecomputeCost = {1.0, 1.03, 1.27};
@@ -324,7 +337,8 @@ double forecast_step_seconds(const RunPlan& plan, int ranks_per_node) {
       (seconds(traffic.dp, grid.tp * grid.dp) + seconds(traffic.pipeline, grid.ranks())) / 2;
   const double in_layers = seconds(traffic.tp, grid.tp) + seconds(traffic.cp, grid.tp * plan.cp()) +
                            seconds(traffic.ep, grid.tp * plan.cp() * plan.ep());
-  return (compute + in_layers) / (1 - pipeline_bubble(plan)) + exposed;
+  return (compute + expert_launch_seconds(plan) + in_layers) / (1 - pipeline_bubble(plan)) +
+         exposed;
 }
 
 std::vector<Index> layers_per_stage(const Layout& layout) {

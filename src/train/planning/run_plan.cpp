@@ -4,6 +4,7 @@
 
 #include "anygrid/core/text.hpp"
 #include "backend/attention_forms.hpp"
+#include "interop/model_json.hpp"
 
 namespace anygrid {
 namespace {
@@ -251,6 +252,8 @@ void RunPlan::remark(Findings& findings) const {
         "cp = {} does not divide parallelism.exact_max_cp = {}, so some ranks wait for others",
         cp(), pair_count(config_)));
   }
+  if (Findings refusal; !refusal.attempt([&] { interop::exportable(config_.model, true); }))
+    findings.notes.push_back("`anygrid export` will not work, as " + refusal.problems.front());
   if (config_.model.experts.count % ep() != 0) {
     findings.notes.push_back(
         fmt::format("ep = {} does not divide the {} experts, so some ranks wait for others", ep(),

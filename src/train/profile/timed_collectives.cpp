@@ -74,7 +74,8 @@ class TimedCollectives final : public Collectives {
                                             : "pipeline";
     return {recorder_.get(),
             {kind_, fmt::format("{} {} {}", group, operation.name, verb),
-             format_bytes(operation.bytes)}};
+             // The router decides the sizes under EP, so hardly two are alike.
+             kind_ == Kind::ep ? "" : format_bytes(operation.bytes)}};
   }
 
   std::unique_ptr<Collectives> inner_;

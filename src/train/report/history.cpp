@@ -88,6 +88,10 @@ RunHistory read_history(const std::string& run) {
     spikes.add(loss);
     history.gradient_norm.add({row.step, row.number("grad_norm")});
     history.speed.add({row.step, row.number("tokens_per_second")});
+    if (row.fields.contains("balance_loss")) {
+      history.balance_loss.add({row.step, row.number("balance_loss")});
+      history.busiest_expert_share.add({row.step, row.number("busiest_expert_share")});
+    }
     add_times(row, history);
   });
   if (history.jobs.empty()) {

@@ -32,6 +32,8 @@ struct RunHistory {
   Curve gradient_norm;
   Curve rate;
   Curve speed;
+  Curve balance_loss;
+  Curve busiest_expert_share;
   std::map<std::string, Curve> validation;  ///< By dataset.
   std::array<Curve, kTimeKinds.size()> seconds;
   std::vector<JobStart> jobs;

@@ -162,6 +162,11 @@ class ReportPage {
                                  overlay("Gradient norm", true, &RunHistory::gradient_norm),
                                  overlay("Learning rate", false, &RunHistory::rate),
                                  overlay("Tokens a second", false, &RunHistory::speed)};
+    if (std::ranges::any_of(
+            runs_, [](const RunHistory& run) { return !run.balance_loss.points(1).empty(); })) {
+      charts.push_back(overlay("Balance loss", false, &RunHistory::balance_loss));
+      charts.push_back(overlay("Busiest expert's share", false, &RunHistory::busiest_expert_share));
+    }
     Index last_step = 0;
     for (Index run = 0; run < count(); ++run) {
       charts.push_back(time_chart(run));
