@@ -104,7 +104,7 @@ BOOST_AUTO_TEST_CASE(a_faulty_row_is_named_with_its_line) {
   }
   CHECK_SAYS(error_opening(with("some text", "rows.txt")), "plain text");
   CHECK_SAYS(error_opening(with(row_of_ids(1, 2))), "{% generation %}");
-  CHECK_SAYS(error_opening(with("")), "none has a label");
+  CHECK_SAYS(error_opening(with("")), "has no rows");
 }
 
 BOOST_AUTO_TEST_CASE(cut_and_unlabelled_rows_are_counted_also_from_the_cache_and_in_a_plan) {
