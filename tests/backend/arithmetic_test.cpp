@@ -85,6 +85,28 @@ BOOST_AUTO_TEST_CASE(products_keep_their_bits) {
   });
 }
 
+// Single rows and narrow results have kernels of their own.
+BOOST_AUTO_TEST_CASE(a_part_of_a_product_has_the_bits_that_it_has_in_the_whole) {
+  Rig rig;
+  if (!rig->product_rows_are_independent()) return;
+  for (const Index depth : {5, 64, 389, 1000}) {
+    const Tensor x = rig.random(3, depth);
+    const Tensor weight = rig.random(75, depth);
+    const Tensor whole = rig.random(3, 75);
+    const Tensor start = rig.blank(3, 75);
+    rig->copy(start, whole);
+    rig->matmul(whole, x, transposed(weight), Write::add);
+    for (const Range rows : {Range{1, 2}, Range{0, 3}}) {
+      for (const Range cols : {Range{0, 75}, Range{3, 19}, Range{1, 9}, Range{20, 68}}) {
+        const Tensor part = rig.blank(rows.size(), cols.size());
+        rig->copy(part, start.row_range(rows).col_range(cols));
+        rig->matmul(part, x.row_range(rows), transposed(weight.row_range(cols)), Write::add);
+        BOOST_TEST(values_of(part) == values_of(whole.row_range(rows).col_range(cols)));
+      }
+    }
+  }
+}
+
 // `make test-blas` says which library it has linked in.
 BOOST_AUTO_TEST_CASE(the_fingerprint_names_who_computes_the_products) {
   const char* blas = std::getenv("EXPECTED_BLAS");

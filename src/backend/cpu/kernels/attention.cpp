@@ -1,6 +1,7 @@
 #include "../sizes.hpp"
 #include "threads.hpp"
 #include "tile.hpp"
+#include "transpose.hpp"
 
 // FlashAttention (Dao et al. 2022, arXiv:2205.14135): tiles of queries and keys, with an online
 // softmax. A vector's lanes hold different queries, so the softmax never sums across lanes, and the
@@ -152,12 +153,15 @@ class QueryTile {
   }
 
   /// Rows of a wide tensor would compete for the same few cache sets, so tiles work on copies.
-  void gather(float* to, const Tensor& from, float scale) const {
-    for (Index row = 0; row < from.rows; ++row, to += stride_) {
-      const float* values = from.row<float>(row);
-      const float* later = from.row<float>(std::min(row + 8, from.rows - 1));
-      for (Index col = 0; col < dim_; col += kLineFloats) __builtin_prefetch(later + col);
-      for_vectors({0, dim_}, [=](auto at) { store(to + at.offset, at.get(values) * scale); });
+  void gather(float* to, const Tensor from, float scale) const {
+    const Index dim = dim_;
+    const Index stride = stride_;
+    const float* values = from.as<float>();
+    for (Index row = 0; row < from.rows; ++row, to += stride, values += from.stride) {
+      for_vectors({0, dim}, [=](auto at) {
+        __builtin_prefetch(values + 8 * from.stride + at.offset);
+        store(to + at.offset, at.get(values) * scale);
+      });
     }
   }
 

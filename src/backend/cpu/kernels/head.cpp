@@ -3,6 +3,7 @@
 #include "product.hpp"
 #include "threads.hpp"
 #include "tile.hpp"
+#include "transpose.hpp"
 
 // The head in blocks of the vocabulary. Logits lie as [vocabulary, tokens], so that the weights are
 // read as they lie and a softmax never sums across lanes.

@@ -9,6 +9,7 @@
 #include "../sizes.hpp"
 #include "threads.hpp"
 #include "tile.hpp"
+#include "transpose.hpp"
 
 namespace anygrid::cpu {
 namespace {
@@ -113,14 +114,19 @@ void pack_tiles(float* packed, const Tensor& stored) {
   }
 }
 
+/// Whether to pack a transposed factor for `cols` columns of results. Short rows stay in cache
+/// whichever way they lie, and rows that are whole pages apart compete for one cache set.
+bool repays_packing(Index stride, Index cols) {
+  return stride > 128 && cols > (stride % 1024 == 0 ? 64 : 256);
+}
+
 /// out = a b for a packed b. A few rows of `a` stay in the level-1 cache while b streams past from
 /// level 2. What must be packed next is fetched meanwhile.
 void multiply_packed(const Tensor& out, const Operand& a, float* space, Write write,
                      const Tensor& next_b) {
   const Index depth = a.cols();
   const Index tiles_in_strip = ceil_div(out.cols, kPanel) * (kStripRows / kTileRows);
-  // A factor with short rows stays in cache whichever way it lies.
-  const bool packs_a = a.is_transposed && a.tensor.stride > 128 && out.cols > 64;
+  const bool packs_a = a.is_transposed && repays_packing(a.tensor.stride, out.cols);
   float* const packed_a = space + kPackedFloats;
   const Scalars stored_a = scalars_of(a);
   Prefetcher coming_b(next_b,
@@ -145,22 +151,65 @@ void multiply_packed(const Tensor& out, const Operand& a, float* space, Write wr
   }
 }
 
+/// One row times a transposed factor, as in generation, reads each weight once. So nothing is
+/// packed: squares of b [kLanes, depth] are transposed in registers, while `coming` is fetched.
+Floats multiply_row(const float* a, const float* b, Index stride, Range depth,
+                    const float*& coming) {
+  Floats sums{};
+  Index k = depth.begin;
+  for (; k + kLanes <= depth.end; k += kLanes) {
+    for (Index line = 0; line < kLanes * kLanes / kLineFloats; ++line, coming += kLineFloats)
+      __builtin_prefetch(coming, 0, 2);
+    Square square;
+    load_transposed(square, b + k, stride);
+#pragma GCC unroll 16
+    for (Index at = 0; at < kLanes; ++at) sums = fma(splat(a[k + at]), square[at], sums);
+  }
+  for (; k < depth.end; ++k) {
+    Floats column{};
+    for (Index lane = 0; lane < kLanes; ++lane) column[lane] = b[lane * stride + k];
+    sums = fma(splat(a[k]), column, sums);
+  }
+  return sums;
+}
+
+/// out [1, n] = a b^T, for b [n, depth] with whole vectors of rows.
+void multiply_one_row(float* out, const float* a, const Tensor& b, const Partition& depths,
+                      Write write) {
+  for (Index col = 0; col < b.rows; col += kLanes) {
+    const float* coming = b.row<float>(std::min(col + kLanes, b.rows - kLanes));
+    for (Index part = 0; part < depths.parts; ++part) {
+      const Floats sums = multiply_row(a, b.row<float>(col), b.stride,
+                                       intersect(depths[part], {0, b.cols}), coming);
+      store(out + col, part == 0 && write == Write::replace ? sums : sums + load(out + col));
+    }
+  }
+}
+
 /// The cuts along the depth round the sums, and depend on the depth alone. No other cut changes a
 /// bit.
 void multiply_nonempty(const Tensor& out, const Operand& a, const Operand& b, Write write,
                        float* space) {
-  const bool b_is_one_panel = !b.is_transposed && b.cols() == kPanel && b.tensor.stride == kPanel;
+  const bool b_is_one_panel = !b.is_transposed && b.cols() % kHalfPanel == 0 &&
+                              b.tensor.stride <= kPanel && b.cols() <= b.tensor.stride;
   if (b_is_one_panel && a.cols() <= kMaxDepth) {
     return multiply_panel(out.rows, {out.as<float>(),
                                      out.stride,
                                      scalars_of(a),
-                                     {b.tensor.as<float>(), kPanel},
-                                     kPanel,
+                                     {b.tensor.as<float>(), b.tensor.stride},
+                                     out.cols,
                                      a.cols(),
                                      write});
   }
   const Index lines = ceil_div(a.cols(), kLineFloats);
   const Partition depths{lines, ceil_div(a.cols(), kMaxDepth), kLineFloats};
+  if (out.rows == 1 && out.cols >= kLanes && b.is_transposed && !a.is_transposed) {
+    const Range whole{0, out.cols / kLanes * kLanes};
+    multiply_one_row(out.as<float>(), a.tensor.as<float>(), b.tensor.row_range(whole), depths,
+                     write);
+    const Range rest{whole.end, out.cols};
+    return multiply(out.col_range(rest), a, transposed(b.tensor.row_range(rest)), write, space);
+  }
   const Index panels = ceil_div(out.cols, kPanel);
   const Index panels_that_fit = kPackedFloats / (depths.largest() * kPanel);
   const Partition widths{panels, ceil_div(panels, panels_that_fit), kPanel};

@@ -13,6 +13,7 @@ inline constexpr Index kPanelVectors = 4;
 inline constexpr Index kPanelVectors = 2;
 #endif
 inline constexpr Index kPanel = kPanelVectors * kLanes;
+inline constexpr Index kHalfPanel = kPanel / 2;
 inline constexpr Index kTileRows = kLanes == 16 ? 8 : 6;
 
 inline constexpr Index kLineFloats = 16;
@@ -27,7 +28,7 @@ struct Scalars {
   }
 };
 
-/// A matrix that is read in whole panels, whatever its width.
+/// A matrix that is read in whole halves of panels, whatever its width.
 struct Panels {
   const float* data;
   Index row_step;
@@ -82,9 +83,5 @@ inline Index next_tile_rows(Index rows_left) {
   if (rows_left <= kTileRows) return rows_left;
   return kTileRows - (spare >= ceil_div(rows_left, kTileRows) ? 1 : 0);
 }
-
-/// to [cols, rows] = from [rows, cols]
-void transpose(float* to, Index to_stride, const float* from, Index from_stride, Index rows,
-               Index cols);
 
 }  // namespace anygrid::cpu
