@@ -20,7 +20,7 @@ inline constexpr Index kTileQueries = 64;
 inline constexpr Index kTileKeys = 96;
 
 constexpr Index attention_floats(Index head_dim) {
-  return (5 * kTileQueries + 2 * kTileKeys) * round_up(head_dim, kPadding) +
+  return (5 * kTileQueries + kTileKeys) * round_up(head_dim, kPadding) +
          2 * kTileQueries * kTileKeys;
 }
 

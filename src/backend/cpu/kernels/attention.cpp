@@ -47,6 +47,7 @@ class QueryTile {
         sequence_(sequence),
         head_(head),
         kv_head_(head / (attention.heads / attention.kv_heads)),
+        source_(attention.qkv, attention.keys_values, attention, sequence, kv_head_),
         dim_(attention.head_dim),
         stride_(round_up(dim_, kPanel)),
         scale_(1 / __builtin_sqrtf(static_cast<float>(dim_))),
@@ -54,7 +55,7 @@ class QueryTile {
     const auto take = [&](Index floats) { return (space += floats) - floats; };
     for (float** buffer : {&q_, &dout_, &q_lanes_, &dout_lanes_, &sums_})
       *buffer = take(kTileQueries * stride_);
-    for (float** buffer : {&k_, &v_}) *buffer = take(kTileKeys * stride_);
+    weighted_ = take(kTileKeys * stride_);
     for (float** buffer : {&scores_, &dscores_}) *buffer = take(kTileKeys * kTileQueries);
     for (Index lane = 0; lane < kTileQueries; ++lane) {
       const Index query = std::min(queries_.begin + lane, queries_.end - 1);
@@ -71,12 +72,13 @@ class QueryTile {
     for (Floats& maximum : maxima) maximum = splat(std::numeric_limits<float>::lowest());
 
     for_key_tiles(seen_by({0, kTileQueries}), [&](Range keys) {
+      gather(weighted_, source_.values(keys), 1);
       for (Index lane = 0; lane < queries_.size(); lane += kPanel) {
         const Range seen = score(keys, lane);
         if (seen.empty()) continue;
         for (Index at = lane; at < lane + kPanel; at += kLanes)
           extend_softmax(maxima[at / kLanes], totals[at / kLanes], seen, at);
-        add_weighted(v_, scores_, seen, lane);
+        add_weighted(scores_, seen, lane);
       }
     });
 
@@ -112,10 +114,11 @@ class QueryTile {
     const KeyValueHead gradient(dqkv, attention_.keys_values_gradient, attention_, sequence_,
                                 kv_head_);
     for_key_tiles(wanted, [&](Range keys) {
+      if (for_queries) gather(weighted_, source_.keys(keys), 1);
       for (Index lane = 0; lane < queries_.size(); lane += kPanel) {
         const Range seen = score(keys, lane);
-        score_gradients(keys.size(), seen, lane, logs, means);
-        if (for_queries && !seen.empty()) add_weighted(k_, dscores_, seen, lane);
+        score_gradients(keys, seen, lane, logs, means);
+        if (for_queries && !seen.empty()) add_weighted(dscores_, seen, lane);
       }
       if (for_keys.empty()) return;
       add_to_keys(gradient.keys(keys), keys, dscores_, q_);
@@ -152,7 +155,8 @@ class QueryTile {
            (sequence_ * attention_.heads + head_) * attention_.length + queries_.begin;
   }
 
-  /// Rows of a wide tensor would compete for the same few cache sets, so tiles work on copies.
+  /// Rows of a wide tensor compete for the same few cache sets, so what is read column by column
+  /// is copied first.
   void gather(float* to, const Tensor from, float scale) const {
     const Index dim = dim_;
     const Index stride = stride_;
@@ -181,36 +185,30 @@ class QueryTile {
       store(sum, load(sum) * factor);
   }
 
-  /// Loads each tile of keys and values in turn. Tiles start at multiples of their size.
+  /// Tiles start at multiples of their size.
   template <typename Body>
-  void for_key_tiles(Range wanted, const Body& body) const {
-    const KeyValueHead head(attention_.qkv, attention_.keys_values, attention_, sequence_,
-                            kv_head_);
-    for (Index tile = wanted.begin / kTileKeys; tile * kTileKeys < wanted.end; ++tile) {
-      const Range keys = intersect(Range{tile, tile + 1}.scaled(kTileKeys), wanted);
-      gather(k_, head.keys(keys), 1);
-      gather(v_, head.values(keys), 1);
-      body(keys);
-    }
+  static void for_key_tiles(Range wanted, const Body& body) {
+    for (Index tile = wanted.begin / kTileKeys; tile * kTileKeys < wanted.end; ++tile)
+      body(intersect(Range{tile, tile + 1}.scaled(kTileKeys), wanted));
   }
 
   /// out [seen, one panel] = rows [seen, dim] lanes [dim, that panel]
-  void multiply_lanes(float* out, const float* rows, const float* lanes, Range seen,
+  void multiply_lanes(float* out, const Tensor& rows, const float* lanes, Range seen,
                       Index lane) const {
     multiply_panel(seen.size(), {out + seen.begin * kTileQueries + lane,
                                  kTileQueries,
-                                 {rows + seen.begin * stride_, stride_, 1},
+                                 {rows.row<float>(seen.begin), rows.stride, 1},
                                  {lanes + lane, kTileQueries},
                                  kPanel,
                                  dim_,
                                  Write::replace});
   }
 
-  /// sums [dim, one panel] += rows^T [dim, seen] weights [seen, that panel]
-  void add_weighted(const float* rows, const float* weights, Range seen, Index lane) const {
+  /// sums [dim, one panel] += weighted^T [dim, seen] weights [seen, that panel]
+  void add_weighted(const float* weights, Range seen, Index lane) const {
     multiply_panel(dim_, {sums_ + lane,
                           kTileQueries,
-                          {rows + seen.begin * stride_, 1, stride_},
+                          {weighted_ + seen.begin * stride_, 1, stride_},
                           {weights + seen.begin * kTileQueries + lane, kTileQueries},
                           kPanel,
                           seen.size(),
@@ -222,7 +220,7 @@ class QueryTile {
   Range score(Range keys, Index lane) const {
     const Range seen = intersect(keys, seen_by({lane, lane + kPanel}));
     if (seen.empty()) return {};
-    multiply_lanes(scores_, k_, q_lanes_, seen.shifted(-keys.begin), lane);
+    multiply_lanes(scores_, source_.keys(keys), q_lanes_, seen.shifted(-keys.begin), lane);
     const auto mask = [&](Range partly_seen) {
       for (Index key = partly_seen.begin; key < partly_seen.end; ++key) {
         for (Index at = lane; at < lane + kPanel; at += kLanes) {
@@ -259,9 +257,9 @@ class QueryTile {
   }
 
   /// Turns one panel's scores into probabilities, and writes their gradients beside them.
-  void score_gradients(Index keys, Range seen, Index lane, const float* logs,
+  void score_gradients(Range keys, Range seen, Index lane, const float* logs,
                        const float* means) const {
-    multiply_lanes(dscores_, v_, dout_lanes_, seen, lane);
+    multiply_lanes(dscores_, source_.values(keys), dout_lanes_, seen, lane);
     for (Index at = lane; at < lane + kPanel; at += kLanes) {
       const Floats log_sum = load(logs + at);
       const Floats mean = load(means + at);
@@ -273,7 +271,7 @@ class QueryTile {
             row.set(scores, probability);
             row.set(dscores, probability * (row.get(dscores) - mean));
           });
-      for (const Range unseen : {Range{0, seen.begin}, Range{seen.end, keys}}) {
+      for (const Range unseen : {Range{0, seen.begin}, Range{seen.end, keys.size()}}) {
         for (Index row = unseen.begin; row < unseen.end; ++row) {
           store(scores_ + row * kTileQueries + at, Floats{});
           store(dscores_ + row * kTileQueries + at, Floats{});
@@ -303,6 +301,7 @@ class QueryTile {
   Index sequence_;
   Index head_;
   Index kv_head_;
+  KeyValueHead source_;
   Index dim_;
   Index stride_;
   float scale_;
@@ -315,8 +314,7 @@ class QueryTile {
   float* q_lanes_;     ///< [dim, kTileQueries], scaled
   float* dout_lanes_;  ///< [dim, kTileQueries]
   float* sums_;        ///< [dim, kTileQueries]: the output, or the queries' gradient
-  float* k_;           ///< [keys, stride]
-  float* v_;           ///< [keys, stride]
+  float* weighted_;    ///< [keys, stride]: the values, or in the backward pass the keys
   float* scores_;      ///< [keys, kTileQueries]
   float* dscores_;     ///< [keys, kTileQueries]
 };
