@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,47 @@ def training(model: str, runner: Runner, count: int) -> Rounds:
         count - 1,
         rounds,
     )
+
+
+def first_step(runner: Runner, count: int) -> Rounds:
+    """From the launch to the end of the first step. Compiling would only delay PyTorch's."""
+    work = replace(MODELS["135m"], timed_steps=1)
+    runner.tokens(work)
+
+    def ours() -> Figures:
+        log = runner.checkpoints / "metrics.jsonl"
+        with ThreadPoolExecutor() as pool:
+            began = time.perf_counter()
+            job = pool.submit(runner.anygrid, work)
+            while not job.done() and not (log.exists() and log.stat().st_size):
+                time.sleep(0.01)
+            return {"first step s": time.perf_counter() - began} | job.result()
+
+    sides: Sides = {"anygrid": ours, "PyTorch": partial(runner.pytorch, "train", work, 1)}
+    return take_turns(sides, count, {})
+
+
+def generate(runner: Runner, count: int) -> Rounds:
+    """Greedy decoding. A run of one token measures the loading and the prompt, which is taken off."""
+    work, model = MODELS["135m"], str(runner.scratch / "model")
+    prompt, tokens = "A prompt of thirty-two letters: ", 256
+    runner.pytorch("write", work, 1, model=model)
+
+    def seconds_for(words: int) -> float:
+        flags = [f"--prompt={prompt}", f"--max-tokens={words}", "--temperature=0"]
+        began = time.perf_counter()
+        text, _ = runner.launch([str(runner.program), "generate", model, *flags], 1)
+        if len(text.removeprefix(prompt).split()) != words:
+            sys.exit(f"anygrid generate did not write {words} words:\n{text}")
+        return time.perf_counter() - began
+
+    sides: Sides = {
+        "anygrid": lambda: {"tokens/s": tokens / (seconds_for(1 + tokens) - seconds_for(1))},
+        "transformers": partial(
+            runner.pytorch, "generate", work, 1, model=model, prompt=prompt, tokens=tokens
+        ),
+    }
+    return take_turns(sides, count, {})
 
 
 def checkpoint(runner: Runner, count: int) -> Rounds:
@@ -241,6 +283,8 @@ PARTS: dict[str, Callable[[Runner, int], Rounds]] = {
     **{
         part.__name__: part
         for part in (
+            first_step,
+            generate,
             context,
             packing,
             expert_ranks,
@@ -268,7 +312,7 @@ def main() -> None:
         parser.error(f"no part is called {unknown[0]}; there are {', '.join(PARTS)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if {*MODELS, "checkpoint"} & set(parts) and not all(
+    if {*MODELS, "first_step", "generate", "checkpoint"} & set(parts) and not all(
         map(importlib.util.find_spec, ("torch", "transformers"))
     ):
         parser.error(

@@ -158,18 +158,17 @@ class Runner:
             "run s": whole_run,
         }
 
-    def pytorch(
-        self, task: str, work: Work, ranks: int, compiled: bool = False, experts: str = ""
-    ) -> Figures:
+    def pytorch(self, task: str, work: Work, ranks: int, **options: object) -> Figures:
         request = {
             "task": task,
             "llama": work.llama(),
             "batch": work.micro_batch * work.micro_batches // ranks,
             "timed_steps": work.timed_steps,
-            "compiled": compiled,
-            "experts": experts,
+            "compiled": False,
+            "experts": "",
             "folder": str(self.scratch / "pytorch"),
-        }
+            "launched": time.time(),
+        } | options
         (self.scratch / "pytorch").mkdir()
         # Without these, PyTorch returns large tensors to the system and faults them in again.
         allocator = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 36}"]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 from torch import distributed
@@ -56,6 +57,7 @@ def time_training(request: dict[str, Any]) -> dict[str, float]:
     # The first step compiles, and in the second DDP rebuilds its buckets.
     untimed = 2
     seconds: dict[str, float] = {}
+    ends = []
     for step in range(untimed + request["timed_steps"]):
         with stopwatch(seconds, f"step {step}"):
             shape = (request["batch"], sizes["max_position_embeddings"])
@@ -63,7 +65,11 @@ def time_training(request: dict[str, Any]) -> dict[str, float]:
             torch.nn.utils.clip_grad_norm_(weights, max_norm=1)
             adamw.step()
             adamw.zero_grad()
-    return {"step s": statistics.median(list(seconds.values())[untimed:])}
+        ends.append(time.time())
+    return {
+        "step s": statistics.median(list(seconds.values())[untimed:]),
+        "first step s": ends[0] - request["launched"],
+    }
 
 
 def time_checkpoints(request: dict[str, Any]) -> dict[str, float]:
@@ -97,6 +103,39 @@ def time_checkpoints(request: dict[str, Any]) -> dict[str, float]:
     return seconds
 
 
+def write_model(request: dict[str, Any]) -> dict[str, float]:
+    """Fresh weights, and a tokenizer in which each id beyond the bytes is one word."""
+    torch.manual_seed(0)
+    LlamaWithLoss(request["llama"]).llama.save_pretrained(request["model"])
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    words = [f"Ġw{at}" for at in range(request["llama"]["vocab_size"] - len(alphabet))]
+    ids = {token: at for at, token in enumerate(alphabet + words)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.save(f"{request['model']}/tokenizer.json")
+    return {}
+
+
+def time_generation(request: dict[str, Any]) -> dict[str, float]:
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(request["model"])
+    tokenizer = tokenizers.Tokenizer.from_file(f"{request['model']}/tokenizer.json")
+    prompt = torch.tensor([tokenizer.encode(request["prompt"]).ids])
+    seconds: dict[str, float] = {}
+    for name, count in (("warm-up", 2), ("one", 1), ("all", 1 + request["tokens"])):
+        with stopwatch(seconds, name):
+            model.generate(prompt, min_new_tokens=count, max_new_tokens=count, use_cache=True)
+    return {"tokens/s": request["tokens"] / (seconds["all"] - seconds["one"])}
+
+
+TASKS = {
+    "train": time_training,
+    "checkpoint": time_checkpoints,
+    "write": write_model,
+    "generate": time_generation,
+}
+
+
 def main() -> None:
     request = json.loads(sys.argv[1])
     rank, ranks = (
@@ -107,7 +146,7 @@ def main() -> None:
     distributed.init_process_group(
         "gloo", f"file://{request['folder']}/meeting", rank=rank, world_size=ranks
     )
-    figures = time_training(request) if request["task"] == "train" else time_checkpoints(request)
+    figures = TASKS[request["task"]](request)
     distributed.barrier()
     distributed.destroy_process_group()
     if rank == 0:

@@ -72,6 +72,10 @@ def ratios(part: str, rounds: Rounds) -> list[Ratio]:
             memory("ranks", "DDP"),
             speed("exact mode's step time", "anygrid, ranks", "exact, ranks"),
         ]
+    if part == "first_step":
+        return [Ratio("first step of 135m", over("PyTorch", "anygrid", "first step s"), True)]
+    if part == "generate":
+        return [Ratio("generate with 135m", over("anygrid", "transformers", "tokens/s"), True)]
     if part == "checkpoint":
         names = {
             "save s": "save with sync",
