@@ -4,6 +4,7 @@
 #include "anygrid/core/text.hpp"
 #include "core/files.hpp"
 #include "core/strings.hpp"
+#include "data/files/new_file.hpp"
 #include "data/files/paths.hpp"
 #include "data/files/share.hpp"
 #include "train/logs/rows.hpp"
@@ -36,9 +37,7 @@ void write_report(const ReportArguments& arguments, Console& console) {
   if (const auto reason = make_folders(parent_folder(arguments.out)))
     throw InputError("cannot write {}: {}; give --out another folder", arguments.out, *reason);
   const TemporaryFile temporary(arguments.out);
-  File file = File::create(temporary.path());
-  file.append(page);
-  file.sync();
+  write_new_file(temporary.path(), page);
   rename_durably(temporary.path(), arguments.out);
   console.say(fmt::format("wrote {} ({})", arguments.out, format_bytes(std::ssize(page))));
 }

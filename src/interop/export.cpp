@@ -5,6 +5,7 @@
 #include "anygrid/interop/convert.hpp"
 #include "copier.hpp"
 #include "core/json.hpp"
+#include "data/files/new_file.hpp"
 #include "data/files/paths.hpp"
 #include "experts_json.hpp"
 #include "model_json.hpp"
@@ -32,9 +33,7 @@ bool claim_folder(const std::string& folder) {
 }
 
 void write_file(const StagingFolder& folder, const std::string& name, std::string_view contents) {
-  File file = File::create(folder.path() + "/" + name);
-  file.append(contents);
-  file.sync();
+  write_new_file(folder.path() + "/" + name, contents);
 }
 
 std::string exported_name(const Parameter& parameter, const ModelConfig& held) {

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "anygrid/core/hash.hpp"
+#include "data/files/new_file.hpp"
 #include "data/files/share.hpp"
 #include "data/token_files/shard_file.hpp"
 #include "data/token_files/text_cache.hpp"
@@ -121,9 +122,7 @@ void make_entry(const std::string& entry, const std::vector<TokenFile>& examples
   for (const Index* count : counts.all())
     text += fmt::format("{}\n", world.reduced(*count, Reduce::sum));
   on_first_rank(world, [&] {
-    File file = File::create(folder + kCounts);
-    file.append(text);
-    file.sync();
+    write_new_file(folder + kCounts, text);
     publish_cache_entry(*staging, entry,
                         [&] { return !read_entry(entry, examples.size()).files.empty(); });
   });

@@ -8,6 +8,7 @@
 #include "anygrid/core/text.hpp"
 #include "anygrid/data/files.hpp"
 #include "core/files.hpp"
+#include "data/files/new_file.hpp"
 #include "data/tokenizer/identity.hpp"
 #include "metadata.hpp"
 #include "piece_writer.hpp"
@@ -62,9 +63,8 @@ class PieceJoiner {
 
   void finish_file() {
     const TokenizerRecord tokenizer{job_.tokenizer_name, describe_tokenizer(job_.tokenizer).hash};
-    File metadata = File::create(file_->path() + ".metadata");
-    metadata.append(DatatroveMetadata{tokenizer, width_, file_->tokens()}.text());
-    metadata.sync();
+    write_new_file(file_->path() + ".metadata",
+                   DatatroveMetadata{tokenizer, width_, file_->tokens()}.text());
     file_->sync();
     file_.reset();
   }

@@ -5,6 +5,7 @@
 
 #include "anygrid/core/hash.hpp"
 #include "anygrid/core/text.hpp"
+#include "data/files/new_file.hpp"
 #include "data/files/paths.hpp"
 #include "data/files/share.hpp"
 #include "data/text/text_stream.hpp"
@@ -98,9 +99,7 @@ void write_manifest(const std::string& entry, const WrittenShards& written) {
   std::string text = std::to_string(written.files);
   for (const auto& [file, count, of] : written.unusable_rows)
     text += fmt::format("\n{} {} {}", file, count, of);
-  File manifest = File::create(entry + kManifest);
-  manifest.append(text);
-  manifest.sync();
+  write_new_file(entry + kManifest, text);
 }
 
 struct CacheEntry {
@@ -155,9 +154,7 @@ std::string take_unfinished(const std::string& entry, const std::string& staging
 
 void keep_unfinished(const std::string& entry, StagingFolder& staging, const std::string& done) {
   if (done.empty()) return;
-  File record = File::create(staging.path() + kDoneWork);
-  record.append(done);
-  record.sync();
+  write_new_file(staging.path() + kDoneWork, done);
   StagingFolder earlier(parent_folder(entry));
   earlier.swallow(entry + kUnfinished);
   staging.rename_to(entry + kUnfinished);
