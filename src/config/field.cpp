@@ -1,11 +1,8 @@
 #include "field.hpp"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cmath>
-#include <cstdlib>
 
+#include "core/files.hpp"
 #include "core/strings.hpp"
 
 namespace anygrid::config {
@@ -17,13 +14,6 @@ std::optional<T> parsed(const Node& node) {
   std::string digits = node.text;
   std::erase(digits, '_');
   return parse_number<T>(digits.substr(digits.starts_with('+') ? 1 : 0));
-}
-
-std::string home_folder(const std::string& user) {
-  const char* home = std::getenv("HOME");
-  if (user.empty() && home != nullptr && *home != '\0') return home;
-  const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
-  return entry != nullptr ? entry->pw_dir : "~" + user;
 }
 
 }  // namespace
@@ -66,10 +56,7 @@ std::string to_text(const Node& node) {
 }
 
 std::string to_path(const Node& node) {
-  std::string path = to_text(node);
-  if (!path.starts_with('~')) return path;
-  const std::size_t end = std::min(path.find('/'), path.size());
-  return home_folder(path.substr(1, end - 1)) + path.substr(end);
+  return expand_user(to_text(node));
 }
 
 std::size_t to_choice(const Node& node, const std::vector<std::string>& names) {

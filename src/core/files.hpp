@@ -51,4 +51,7 @@ void refresh_names(const std::string& folder);
 /// Renames a file that has been synced, then syncs its folder.
 void rename_durably(const std::string& from, const std::string& to);
 
+/// As Python's os.path.expanduser: a leading `~` or `~user` becomes that home folder, if known.
+std::string expand_user(const std::string& path);
+
 }  // namespace anygrid

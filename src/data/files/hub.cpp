@@ -1,28 +1,16 @@
 #include "anygrid/data/hub.hpp"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cctype>
 #include <cstdlib>
 #include <cstring>
 
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/text.hpp"
+#include "core/files.hpp"
 #include "paths.hpp"
 
 namespace anygrid {
 namespace {
-
-/// As Python's os.path.expanduser.
-std::string expand_user(const std::string& path) {
-  if (!path.starts_with('~')) return path;
-  const std::size_t end = std::min(path.find('/'), path.size());
-  const std::string user = path.substr(1, end - 1);
-  if (const auto home = environment("HOME"); home && user.empty()) return *home + path.substr(end);
-  const passwd* entry = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
-  return entry == nullptr ? path : entry->pw_dir + path.substr(end);
-}
 
 /// As Python's os.path.expandvars: $NAME and ${NAME}, in one pass, unless the variable is unset.
 std::string expand_variables(std::string path) {
