@@ -74,8 +74,7 @@ Keys dataset_keys(DatasetDraft& draft) {
     return node.is_null() ? kMostCount : to_count(node, 1);
   };
   const auto rows = [](const Node& node) {  // The first release took `false` for none.
-    const bool is_off = is_one_of(lower_case(node.text), {"false", "no", "off"});
-    return is_off ? std::nullopt : std::optional(to_count(node, 1));
+    return says_off(node) ? std::nullopt : std::optional(to_count(node, 1));
   };
   const auto width = [](const Node& node) { return to_choice(node, {"2", "4"}) == 0 ? 2 : 4; };
   Keys keys = {

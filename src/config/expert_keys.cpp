@@ -87,9 +87,7 @@ Keys expert_keys(ExpertsDraft& draft) {
 bool read_moe_config(Source& source, const std::string& prefix, const Node* model_config,
                      ExpertsDraft& draft) {
   const Node* node = model_config == nullptr ? nullptr : model_config->find("moe_config");
-  if (node == nullptr || node->is_null() ||
-      is_one_of(lower_case(node->text), {"false", "no", "off"}))
-    return true;
+  if (node == nullptr || node->is_null() || says_off(*node)) return true;
   ExpertsConfig& experts = draft.experts;
   experts = {
       .count = 8, .per_token = 2, .width = 1408, .shared_width = 5632, .balance_coefficient = 0.01};

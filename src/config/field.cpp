@@ -49,6 +49,10 @@ bool to_flag(const Node& node) {
   throw InputError("expected true or false");
 }
 
+bool says_off(const Node& node) {
+  return is_one_of(lower_case(node.text), {"false", "no", "off"});
+}
+
 std::string to_text(const Node& node) {
   if (!node.is_scalar()) throw InputError("expected text; quote it if it has [, {{ or \": \"");
   if (node.text.find('\0') != std::string::npos) throw InputError("it must not hold a NUL");

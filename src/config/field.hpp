@@ -25,6 +25,8 @@ enum class Bounds { positive, not_negative, below_one, fraction };
 Index to_count(const Node& node, Index least, Index most = kMostCount);
 double to_number(const Node& node, Bounds bounds);
 bool to_flag(const Node& node);
+/// Whether it is false, no or off, for a key that takes other values too.
+bool says_off(const Node& node);
 std::string to_text(const Node& node);
 
 /// Text with a leading `~` or `~user` expanded.

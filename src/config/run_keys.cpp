@@ -55,10 +55,8 @@ Field command(std::vector<std::string>& member) {
 
 /// The first release took `false` for 1.
 Field group_size(int& member) {
-  return field(member, [](const Node& node) {
-    const bool is_off = is_one_of(lower_case(node.text), {"false", "no", "off"});
-    return is_off ? 1 : to_count(node, 1, kMostRanks);
-  });
+  return field(member,
+               [](const Node& node) { return says_off(node) ? 1 : to_count(node, 1, kMostRanks); });
 }
 
 /// Two keys choose the recomputation, and the more thorough one wins.

@@ -66,8 +66,7 @@ void add_ignored(Keys& keys, const std::string& prefix, const std::vector<std::s
 
 Key refused(std::string name, const std::string& reason, const std::string& neutral) {
   const auto read = [=](const Node& node) {
-    if (!is_one_of(lower_case(node.text), {neutral, "false", "no", "off"}))
-      throw InputError("{}", reason);
+    if (!says_off(node) && lower_case(node.text) != neutral) throw InputError("{}", reason);
   };
   return {.name = std::move(name), .field = {read}, .meaning = reason, .use = Key::Use::refused};
 }
