@@ -5,6 +5,7 @@
 #include "anygrid/core/error.hpp"
 #include "anygrid/core/hash.hpp"
 #include "core/strings.hpp"
+#include "sentencepiece_model.hpp"
 #include "tokenizer_tables.hpp"
 #include "unicode.hpp"
 #include "vocabulary.hpp"
