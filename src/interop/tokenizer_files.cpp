@@ -5,8 +5,6 @@
 
 #include "anygrid/core/text.hpp"
 #include "data/files/paths.hpp"
-#include "data/tokenizer/tokenizer_tables.hpp"
-#include "data/tokenizer/unicode.hpp"
 #include "data/tokenizer/vocabulary.hpp"
 #include "location.hpp"
 #include "stored_tokenizer.hpp"
@@ -92,12 +90,7 @@ NamedFiles files_of_lone_tokenizer(const std::string& path) {
 
 /// `bytes` as byte-level BPE without merges, in which each byte has a printable character.
 std::string bytes_tokenizer_json() {
-  Json vocabulary;
-  for (char32_t code = 0; vocabulary.size() < 256; ++code) {
-    std::string spelling;
-    append_character(spelling, code);
-    if (const auto byte = bytes_of_spelling(spelling)) vocabulary[spelling] = byte->front() & 0xff;
-  }
+  const Json vocabulary = byte_alphabet();
   const Json byte_level = {{"type", "ByteLevel"},
                            {"add_prefix_space", false},
                            {"trim_offsets", true},

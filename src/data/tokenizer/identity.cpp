@@ -169,14 +169,18 @@ TokenizerFacts describe_tokenizer_json(const Json& root, const NamedFiles& files
   return facts;
 }
 
-TokenizerFacts describe_bytes() {
+IdsBySpelling byte_alphabet() {
   IdsBySpelling ids;
   for (char32_t code = 0; ids.size() < 256; ++code) {
     std::string spelling;
     append_character(spelling, code);
     if (const auto byte = bytes_of_spelling(spelling)) ids[spelling] = byte->front() & 0xff;
   }
-  return describe_bare_vocabulary(ids, {});
+  return ids;
+}
+
+TokenizerFacts describe_bytes() {
+  return describe_bare_vocabulary(byte_alphabet(), {});
 }
 
 std::optional<TokenizerFacts> describe_tokenizer(const NamedFiles& files) {

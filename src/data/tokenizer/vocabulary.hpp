@@ -41,6 +41,9 @@ std::vector<std::string> named_tokens(const NamedFiles& files, const char* key,
 TokenizerFacts describe_tokenizer_json(const Json& root, const NamedFiles& files,
                                        const std::string& origin);
 
+/// Each byte by its printable character, which is how byte-level BPE spells it.
+IdsBySpelling byte_alphabet();
+
 /// `bytes` has the hash of the byte-level tokenizer.json as which it is exported.
 TokenizerFacts describe_bytes();
 
