@@ -22,10 +22,6 @@ constexpr Index kEndOfTextInGpt2 = 50256;
 
 }  // namespace
 
-const Json& content_of(const Json& token) {
-  return token.is_object() ? member(token, "content") : token;
-}
-
 StoredTokenizer::StoredTokenizer(NamedFiles stored) : files(std::move(stored)) {
   rules = parsed("tokenizer.json");
   if (rules["model"].is_object()) {

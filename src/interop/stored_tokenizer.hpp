@@ -34,9 +34,6 @@ struct StoredTokenizer {
   std::map<std::string, std::size_t> added_;  ///< Places in added_tokens, by content.
 };
 
-/// A token's text, which the settings give alone or as the "content" of an object.
-const Json& content_of(const Json& token);
-
 /// As tokenizer_files(), with a tokenizer.json even for `bytes`.
 NamedFiles tokenizer_files_of(const std::string& name);
 

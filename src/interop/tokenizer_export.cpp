@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "data/tokenizer/vocabulary.hpp"
+
 namespace anygrid::interop {
 namespace {
 

@@ -12,7 +12,6 @@
 namespace anygrid {
 namespace {
 
-constexpr Index kMostTokenizerFileBytes = Index{256} << 20;
 constexpr const char* kTemplateFolder = "additional_chat_templates";
 constexpr std::string_view kTemplatePrefix = "chat_template.";
 
@@ -53,7 +52,7 @@ bool is_named_template(const std::string& name) {
 NamedFiles files_in_folder(const std::string& folder) {
   NamedFiles files;
   const auto add = [&](const std::string& name, const std::string& path) {
-    if (is_file(path)) files[name] = read_text_file(path, kMostTokenizerFileBytes);
+    if (is_file(path)) files[name] = read_text_file(path, kMaxTokenizerBytes);
   };
   const bool has_json = is_file(folder + "/tokenizer.json");
   for (const std::string& name : names_to_try(folder)) {
@@ -72,12 +71,8 @@ NamedFiles files_in_folder(const std::string& folder) {
 /// they only name those special tokens that it has.
 NamedFiles files_of_lone_tokenizer(const std::string& path) {
   const char* name = path.ends_with(".model") ? "tokenizer.model" : "tokenizer.json";
-  NamedFiles files{{name, read_text_file(path, kMostTokenizerFileBytes)}};
-  NamedFiles neighbours;
-  for (const char* neighbour : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    const std::string whole = parent_folder(path) + "/" + neighbour;
-    if (is_file(whole)) neighbours[neighbour] = read_text_file(whole, kMostTokenizerFileBytes);
-  }
+  NamedFiles files{{name, read_text_file(path, kMaxTokenizerBytes)}};
+  const NamedFiles neighbours = read_files_naming_tokens(path);
   Json tokens;
   for (const char* key : {"bos_token", "eos_token", "pad_token"}) {
     for (const std::string& token : named_tokens(neighbours, key, path)) {

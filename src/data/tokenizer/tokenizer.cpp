@@ -1,6 +1,5 @@
 #include "anygrid/data/tokenizer.hpp"
 
-#include <array>
 #include <bit>
 
 #include "anygrid/core/error.hpp"
@@ -16,9 +15,7 @@
 namespace anygrid {
 namespace {
 
-constexpr Index kMaxTokenizerBytes = 256 << 20;
 constexpr const char* kMainFile = "tokenizer.json";
-constexpr std::array kFilesWithEos = {"tokenizer_config.json", "special_tokens_map.json"};
 
 TokenizerTables bytes_tables() {
   TokenizerTables tables{.is_bytes = true, .fingerprint = hash_text("bytes")};
@@ -151,10 +148,7 @@ Tokenizer Tokenizer::load(const std::string& name, const NamedFiles& copy) {
     return from_files(copy, "the checkpoint's copy of " + name);
   }
   NamedFiles files{{kMainFile, read_text_file(file, kMaxTokenizerBytes)}};
-  for (const char* neighbour : kFilesWithEos) {
-    const std::string path = parent_folder(file) + "/" + neighbour;
-    if (is_file(path)) files[neighbour] = read_text_file(path, kMaxTokenizerBytes);
-  }
+  files.merge(read_files_naming_tokens(file));
   return from_files(files, file);
 }
 

@@ -1,11 +1,15 @@
 #include "vocabulary.hpp"
 
+#include <array>
+
 #include "anygrid/core/error.hpp"
+#include "data/files/paths.hpp"
 
 namespace anygrid {
 namespace {
 
 constexpr std::size_t kMaxStages = 32;
+constexpr std::array kFilesNamingTokens = {"tokenizer_config.json", "special_tokens_map.json"};
 
 }  // namespace
 
@@ -76,18 +80,30 @@ std::string prepend_scheme_of(const Json& step) {
   return scheme.is_null() ? "always" : text_of(scheme, "\"prepend_scheme\"");
 }
 
+const Json& content_of(const Json& token) {
+  return token.is_object() ? member(token, "content") : token;
+}
+
+NamedFiles read_files_naming_tokens(const std::string& path) {
+  NamedFiles files;
+  for (const char* name : kFilesNamingTokens) {
+    const std::string beside = parent_folder(path) + "/" + name;
+    if (is_file(beside)) files[name] = read_text_file(beside, kMaxTokenizerBytes);
+  }
+  return files;
+}
+
 // These files are optional and often edited by hand, so only an absurd one stops a run.
 std::vector<std::string> named_tokens(const NamedFiles& files, const char* key,
                                       const std::string& origin) {
   std::vector<std::string> tokens;
-  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+  for (const char* name : kFilesNamingTokens) {
     if (!files.contains(name)) continue;
     const std::string& text = files.at(name);
     if (!Json::accept(text) || text[text.find_first_not_of(" \t\r\n\xef\xbb\xbf")] != '{') continue;
     const Json root = parse_json_object(text, fmt::format("{} beside {}", name, origin),
                                         {.most_values = kMaxTokenizerValues, .unique_keys = false});
-    const Json& token = member(root, key);
-    const Json& content = token.is_object() ? member(token, "content") : token;
+    const Json& content = content_of(member(root, key));
     if (content.is_string()) tokens.push_back(content.get<std::string>());
   }
   return tokens;

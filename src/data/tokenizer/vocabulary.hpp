@@ -10,6 +10,8 @@
 namespace anygrid {
 
 inline constexpr Index kMaxTokenId = (1 << 22) - 1;
+/// In one file.
+inline constexpr Index kMaxTokenizerBytes = 256 << 20;
 /// 262,144 tokens and 515,000 merges make 2.1 million.
 inline constexpr Index kMaxTokenizerValues = 4'000'000;
 
@@ -32,6 +34,12 @@ std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Jso
 
 /// A Metaspace step's `prepend_scheme`, which older files give as `add_prefix_space`.
 std::string prepend_scheme_of(const Json& step);
+
+/// A token's text, which a tokenizer's settings give alone or as the "content" of an object.
+const Json& content_of(const Json& token);
+
+/// Those that named_tokens() looks at, as far as they lie beside the file `path`.
+NamedFiles read_files_naming_tokens(const std::string& path);
 
 /// Such as the "eos_token" of tokenizer_config.json, or else that of special_tokens_map.json.
 std::vector<std::string> named_tokens(const NamedFiles& files, const char* key,
