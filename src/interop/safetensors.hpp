@@ -1,25 +1,12 @@
 #pragma once
 
-#include <fmt/ranges.h>
-
 #include <map>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "anygrid/checkpoint/raw_file.hpp"
+#include "stored_tensor.hpp"
 
 namespace anygrid::interop {
-
-struct StoredTensor {
-  std::string file;
-  std::string dtype;  ///< As the format names it, such as "BF16".
-  std::vector<Index> shape;
-  Index offset = 0;            ///< Of its first byte in the file.
-  std::vector<Index> strides;  ///< In elements, for each axis; empty if the rows lie end to end.
-  Range storage;               ///< The bytes around it that `crc` covers.
-  std::uint32_t crc = 0;       ///< 0 if the file has none.
-};
 
 struct Safetensors {
   std::map<std::string, StoredTensor> tensors;
@@ -28,21 +15,6 @@ struct Safetensors {
 
 /// Reads a file's header, and checks that the tensors fill the rest of it. Throws InputError.
 Safetensors read_safetensors(const std::string& path);
-
-/// 8 for F64, 4 for F32, 2 for F16 and BF16, and 0 for the types that anygrid does not read.
-Index element_bytes(const std::string& dtype);
-
-/// The tensor's elements from `first` on, row after row, as float32. `file` is the tensor's.
-void read_elements(const RawFile& file, const StoredTensor& tensor, Index first,
-                   std::span<float> out);
-
-/// Matrix number `index` of a tensor with three axes.
-StoredTensor matrix_in(StoredTensor stack, Index index);
-
-/// Some of a matrix's rows.
-StoredTensor rows_in(StoredTensor matrix, Range rows);
-
-StoredTensor transposed(StoredTensor matrix);
 
 /// The bytes that precede the data of these tensors. Sets their offsets, in the order given.
 std::string safetensors_header(std::vector<std::pair<std::string, StoredTensor>>& tensors);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "interop/safetensors.hpp"
+#include "interop/stored_tensor.hpp"
 #include "pickle.hpp"
 
 namespace anygrid::interop {
