@@ -37,7 +37,7 @@ TiledModel tile_unpadded(const std::string& path, Contents contents, const Model
       if (dataset == nullptr || dataset->rows < parameter.rows || dataset->cols != parameter.cols)
         throw DamageError(path, "it lacks values of " + parameter.name);
       const StoredTensor tensor{path, "F32", shape_of(parameter), dataset->offset};
-      source.tiles.push_back({{tensor, {{0, parameter.rows}, {0, parameter.cols}}}});
+      source.tiles.push_back({{tensor, whole_box(parameter)}});
     }
   }
   return source;

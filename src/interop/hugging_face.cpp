@@ -140,8 +140,7 @@ TiledModel tile_hugging_face(const std::string& folder, Findings& findings,
     if (parameter.name.ends_with(".bias") && !tensors.contains(parameter.name)) {
       zeros.push_back(parameter.name);
     } else {
-      tiles.push_back(
-          {take_tensor(tensors, parameter, folder), {{0, parameter.rows}, {0, parameter.cols}}});
+      tiles.push_back({take_tensor(tensors, parameter, folder), whole_box(parameter)});
     }
   }
   if (!zeros.empty()) {

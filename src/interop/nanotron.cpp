@@ -212,8 +212,7 @@ void tile_experts(WeightFiles& files, std::span<const Parameter> unit, TiledMode
       files.take_whole(nanotron_name(unit.back().name), {count, width, hidden});
   for (const Parameter& parameter : unit) {
     const StoredTensor& stack = parameter.role == Role::down ? down : gate_up;
-    source.tiles.push_back({{transposed(matrix_in(stack, parameter.expert)),
-                             {{0, parameter.rows}, {0, parameter.cols}},
+    source.tiles.push_back({{transposed(matrix_in(stack, parameter.expert)), whole_box(parameter),
                              parameter.role == Role::up ? parameter.size() : 0}});
   }
 }

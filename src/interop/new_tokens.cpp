@@ -14,7 +14,7 @@ std::vector<float> mean_row(const BoxStream& read, const ParameterTable& stored,
   std::vector<float> mean(parameter.cols);
   on_first_rank(world, [&] {
     std::vector<double> sums(parameter.cols);
-    read(Slot::weights, index, {{0, parameter.rows}, {0, parameter.cols}},
+    read(Slot::weights, index, whole_box(parameter),
          [&](Index first, std::span<const float> values) {
            for (Index at = first; const float value : values) sums[at++ % parameter.cols] += value;
          });

@@ -69,7 +69,7 @@ class ForeignModel : public StoredModel {
       if (tensor.crc != 0 && checked_.emplace(tensor.file, tensor.storage.begin).second)
         interop::check_crc({tensor.file, tensor.storage, tensor.crc});
     }
-    stream_box(parameter, {{0, table_[parameter].rows}, {0, table_[parameter].cols}}, consume);
+    stream_box(parameter, interop::whole_box(table_[parameter]), consume);
   }
 
   /// The consumer's `first` counts the box's elements.

@@ -92,7 +92,7 @@ CheckpointHeader import_nanotron_step(const std::string& folder, const std::stri
     console.show_progress(static_cast<double>(done) / static_cast<double>(table.element_count()),
                           parameter.name);
     for (const Slot slot : slots_of(contents)) {
-      source.stream(slot, index, {{0, parameter.rows}, {0, parameter.cols}},
+      source.stream(slot, index, whole_box(parameter),
                     [&](Index first, std::span<const float> values) {
                       writer.write(slot, index, first, values);
                     });

@@ -37,6 +37,10 @@ TiledModel tile_nanotron(const std::string& folder, Findings& findings, Index vo
 /// A parameter's shape, as files state it.
 std::vector<Index> shape_of(const Parameter& parameter);
 
+inline Box whole_box(const Parameter& parameter) {
+  return {{0, parameter.rows}, {0, parameter.cols}};
+}
+
 /// Throws InputError unless the tensor holds floating-point values that we read.
 void check_element_type(const std::string& name, const StoredTensor& tensor);
 
