@@ -117,7 +117,7 @@ class WeightFiles {
       check_element_type(name, fused.tiles.back().tensor);
     }
     if (fused.tiles.empty()) {
-      throw InputError("{} is missing; copy the whole checkpoint again", fused.location);
+      throw missing_from_step(fused.location);
     }
     return fused;
   }

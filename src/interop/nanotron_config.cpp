@@ -66,4 +66,8 @@ const config::Node& yaml_at(const config::Node& root, std::initializer_list<cons
   return *node;
 }
 
+InputError missing_from_step(const std::string& path) {
+  return InputError("{} is missing; copy the whole checkpoint again", path);
+}
+
 }  // namespace anygrid::interop

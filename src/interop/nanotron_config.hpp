@@ -33,4 +33,7 @@ config::Node read_nanotron_yaml(const std::string& folder);
 /// The value at a path of keys, or null.
 const config::Node& yaml_at(const config::Node& root, std::initializer_list<const char*> keys);
 
+/// The error for a file that a step's folder lacks.
+InputError missing_from_step(const std::string& path);
+
 }  // namespace anygrid::interop

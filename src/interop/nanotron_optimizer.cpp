@@ -4,6 +4,7 @@
 #include "core/strings.hpp"
 #include "data/files/paths.hpp"
 #include "model_json.hpp"
+#include "nanotron_config.hpp"
 #include "torch/torch_file.hpp"
 
 namespace anygrid::interop {
@@ -112,7 +113,7 @@ void add_expert_tiles(const Tile& weight, const StoredTensor& stored, Range flat
 OptimizerFiles OptimizerFiles::find(const std::string& step_folder) {
   OptimizerFiles files{.folder = step_folder + "/optimizer", .ending = ".pt"};
   const std::string path = files.folder + "/optimizer_config.json";
-  if (!is_file(path)) throw InputError("{} is missing; copy the whole checkpoint again", path);
+  if (!is_file(path)) throw missing_from_step(path);
   // With ZeRO it lists every replica's part of every tensor.
   const Json config =
       parse_json_object(read_text_file(path, kMostJsonBytes), path, {.most_values = 20'000'000});
@@ -131,7 +132,7 @@ OptimizerFiles OptimizerFiles::find(const std::string& step_folder) {
   }
   for (Index file = 0; file < files.count(); ++file) {
     if (listed.contains(base_name(files.path(file)))) continue;
-    throw InputError("{} is missing; copy the whole checkpoint again", files.path(file));
+    throw missing_from_step(files.path(file));
   }
   return files;
 }

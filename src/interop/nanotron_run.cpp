@@ -104,7 +104,7 @@ std::string position_of(const std::string& folder, const Json& metas, const Conf
 /// What anygrid would refuse in config.yaml is no obstacle, since the job brings its own config.
 Config read_saved_config(const std::string& folder, const NanotronConfig& trained) {
   const std::string path = folder + "/config.yaml";
-  if (!is_file(path)) throw InputError("{} is missing; copy the whole checkpoint again", path);
+  if (!is_file(path)) throw missing_from_step(path);
   Findings findings;
   Config saved = parse_config_from(trained.origin, read_config_file(path), {}, {}, findings).config;
   saved.model = trained.model;
@@ -145,7 +145,7 @@ CheckpointHeader read_nanotron_run(const std::string& folder, Findings& findings
   Config saved = read_saved_config(folder, trained);
   if (saved.tokenizer.empty()) saved.tokenizer = find_tokenizer({folder, true});
   const std::string path = folder + "/checkpoint_metadata.json";
-  if (!is_file(path)) throw InputError("{} is missing; copy the whole checkpoint again", path);
+  if (!is_file(path)) throw missing_from_step(path);
   const Json metas = member(parse_json_object(read_text_file(path, kMostJsonBytes), path), "metas");
 
   CheckpointHeader header{
