@@ -5,7 +5,6 @@
 #include "anygrid/cli/commands.hpp"
 #include "anygrid/core/text.hpp"
 #include "data/files/share.hpp"
-#include "interop/copier.hpp"
 #include "interop/location.hpp"
 
 namespace anygrid {

@@ -4,9 +4,7 @@
 #include <string>
 
 #include "anygrid/interop/convert.hpp"
-#include "data/files/paths.hpp"
 
-/// What importing and exporting share.
 namespace anygrid::interop {
 
 /// Streams a model's parameters, and shows how far it has come.
@@ -33,11 +31,5 @@ class Copier {
   Index total_;
   Index done_ = 0;
 };
-
-inline void create_folders(const std::string& folder) {
-  if (const auto reason = make_folders(folder)) {
-    throw InputError("cannot create the folder {}: {}", folder, *reason);
-  }
-}
 
 }  // namespace anygrid::interop

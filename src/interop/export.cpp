@@ -8,6 +8,7 @@
 #include "data/files/new_file.hpp"
 #include "data/files/paths.hpp"
 #include "experts_json.hpp"
+#include "location.hpp"
 #include "model_json.hpp"
 #include "special_tokens.hpp"
 #include "tiles.hpp"

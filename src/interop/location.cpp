@@ -99,6 +99,12 @@ void expect_new_file(const std::string& file) {
   }
 }
 
+void create_folders(const std::string& folder) {
+  if (const auto reason = make_folders(folder)) {
+    throw InputError("cannot create the folder {}: {}", folder, *reason);
+  }
+}
+
 std::optional<std::string> find_origin(const std::string& path) {
   std::vector<ListedCheckpoint> files;
   try {

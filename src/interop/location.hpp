@@ -31,6 +31,9 @@ std::string find_tokenizer(const ForeignFolder& folder);
 /// Throws InputError unless an import may create a file of this name.
 void expect_new_file(const std::string& file);
 
+/// For the result of an import or an export. Throws InputError if that cannot be done.
+void create_folders(const std::string& folder);
+
 /// The comment of config::NanotronOrigin for the weights at a path. Empty if they do not descend
 /// from nanotron's, and nothing if the path holds no weights that can be read. The start of a job
 /// reports such faults, where they matter.

@@ -2,7 +2,7 @@
 
 #include "anygrid/checkpoint/model_writer.hpp"
 #include "anygrid/config/load.hpp"
-#include "copier.hpp"
+#include "data/files/paths.hpp"
 #include "location.hpp"
 #include "nanotron_run.hpp"
 #include "nanotron_state.hpp"
