@@ -104,10 +104,7 @@ TokenFile examine_numpy(const std::string& path) {
         "`numpy.ascontiguousarray` of the array.",
         path);
   }
-  if (facts.header + facts.tokens * facts.width != facts.bytes) {
-    throw InputError("{} has {} bytes, but its header promises {} tokens of {} bytes. {}", path,
-                     facts.bytes, facts.tokens, facts.width, kCopyAgain);
-  }
+  file.expect_promised_size();
   return file;
 }
 

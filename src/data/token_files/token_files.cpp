@@ -123,10 +123,7 @@ std::optional<TokenFile> examine_llmc(const std::string& path, const File& conte
   facts.width = version == 1 ? 2 : 4;
   facts.header = kLlmcHeader;
   facts.tokens = contents.number_at<std::uint32_t>(8);
-  if (facts.header + facts.tokens * facts.width != facts.bytes) {
-    throw InputError("{} has {} bytes, but its header promises {} tokens of {} bytes. {}", path,
-                     facts.bytes, facts.tokens, facts.width, kCopyAgain);
-  }
+  file.expect_promised_size();
   return file;
 }
 
@@ -253,6 +250,13 @@ void TokenFile::count_whole_tokens() {
   if (facts.bytes % facts.width == 0) return;
   throw InputError("{} has {} bytes, which is no whole number of {}-byte tokens. {}", path,
                    facts.bytes, facts.width, kCopyAgain);
+}
+
+void TokenFile::expect_promised_size() const {
+  if (facts.header + facts.tokens * facts.width != facts.bytes) {
+    throw InputError("{} has {} bytes, but its header promises {} tokens of {} bytes. {}", path,
+                     facts.bytes, facts.tokens, facts.width, kCopyAgain);
+  }
 }
 
 Index TokenFile::document_end(const char* index, Index document) const {

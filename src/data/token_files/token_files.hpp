@@ -42,6 +42,8 @@ struct TokenFile {
 
   /// For a file without a header. Throws InputError if it ends inside a token.
   void count_whole_tokens();
+  /// For one whose header has given the count. Throws InputError if its size disagrees.
+  void expect_promised_size() const;
 
   /// A Megatron index has a header, then the sequences' lengths, their offsets in bytes, and the
   /// first sequence of each document.
