@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,10 @@ struct DatasetSpec {
   bool operator==(const DatasetSpec&) const = default;
 
   std::string name() const;
+  /// The leading share that is kept of one of its paths.
+  double fraction(std::size_t path) const {
+    return fractions.empty() ? 1 : std::min(fractions[path], 1.0);
+  }
 };
 
 struct BlendMember {

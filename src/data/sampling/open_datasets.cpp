@@ -186,10 +186,10 @@ class DatasetOpener {
         if (i == 0) console_.report(findings);
       }
       std::vector<TokenFile> part = text_as_tokens(dataset.paths[i], job, world_, console_);
-      if (!dataset.fractions.empty() && dataset.fractions[i] < 1) {
+      if (dataset.fraction(i) < 1) {
         check_indexes(dataset,
                       [&] { return check_index_share(part, world_.rank(), world_.size()); });
-        world_.agree([&] { keep_leading_share(part, dataset.fractions[i]); });
+        world_.agree([&] { keep_leading_share(part, dataset.fraction(i)); });
       }
       if (dataset.max_examples)
         world_.agree([&] { keep_leading_documents(part, *dataset.max_examples); });

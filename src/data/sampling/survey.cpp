@@ -170,7 +170,7 @@ class Surveyor {
     for (std::size_t i = 0; i < texts.size(); ++i) {
       const SampleEstimate size = estimate_samples(texts[i], dataset.max_examples,
                                                    tokenizer_->tables(), rules, packing, counts);
-      const double fraction = dataset.fractions.empty() ? 1 : std::min(dataset.fractions[i], 1.0);
+      const double fraction = dataset.fraction(i);
       survey.estimated = survey.estimated || !size.is_exact || fraction < 1;
       survey.samples += std::llround(std::ceil(size.samples * fraction));
     }
@@ -190,7 +190,7 @@ class Surveyor {
         size = {};
         for (const TextFile& file : texts[i]) size.tokens += bytes_as_tokens(file).facts.tokens;
       }
-      const double fraction = dataset.fractions.empty() ? 1 : std::min(dataset.fractions[i], 1.0);
+      const double fraction = dataset.fraction(i);
       estimated = estimated || !size.is_exact || fraction < 1;
       all.facts.tokens += static_cast<Index>(size.tokens * fraction);
     }
