@@ -127,7 +127,8 @@ Field nullable(T& member, Field inner) {
   return inner;
 }
 
-/// For a key that only feeds others, which are stored in its place.
+/// For a key that a checkpoint's config leaves out: it only feeds others, which are stored in its
+/// place, or an earlier release would refuse it.
 inline Field unstored(Field inner) {
   inner.write = nullptr;
   return inner;

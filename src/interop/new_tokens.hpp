@@ -10,8 +10,8 @@ namespace anygrid::interop {
 using BoxStream = std::function<void(Slot, Index parameter, Box, const TileReader::Consumer&)>;
 
 /// The same for a model whose vocabulary is larger than the `stored` one's. A new token's row is
-/// the mean of the others, so its logit is their mean and the model's
-/// predictions hardly change. Collective.
+/// the mean of the others, so its logit is their mean and the model's predictions hardly
+/// change. Collective.
 BoxStream with_new_tokens(BoxStream read, const ParameterTable& stored, const ParameterTable& table,
                           const Communicator& world);
 

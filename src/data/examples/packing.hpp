@@ -60,7 +60,7 @@ class Packer {
   std::vector<Range> examples_;  ///< In `window_`.
 };
 
-/// "23 examples in 9 samples; of their tokens, 41% are labels and 3% padding; 0% of ... are cut"
+/// "23 examples in 9 samples, which are 41.0% labels and 3.0% padding; 0.0% of the ... are cut"
 std::string describe_examples(const ExampleCounts& counts, const PackingRules& rules);
 
 /// What the user should know of the dataset `name`. Throws InputError if it has no label at all.

@@ -43,7 +43,7 @@ constexpr std::array kPackings = {
     Packing{"compressed twice", "zstd -dc <{} | zstd -dc >NEW", "", "\x1f\x8b"},
     Packing{"compressed twice", "zstd -dc <{} | zstd -dc >NEW", "", "\x28\xb5\x2f\xfd"}};
 
-/// Version 0.1.0 dropped each ending only once, and knew fewer.
+/// The first release dropped each ending only once, and knew fewer.
 std::string extension_under(const std::string& path, const TextRules& rules) {
   std::string name = lower_case(std::string(base_name(path)));
   const auto drop = [&](std::initializer_list<std::string_view> endings) {

@@ -8,8 +8,8 @@
 
 namespace anygrid {
 
-/// Walks through JSON without building it. Invalid JSON, a duplicate key or
-/// excessive nesting is an InputError with its line.
+/// Walks through JSON without building it. Invalid JSON, a duplicate key or excessive nesting is an
+/// InputError with its line.
 ///
 /// nlohmann's SAX parser cannot do this job: it refuses the NaN and Infinity that Python writes,
 /// holds a whole string where a document of any length must be read in parts, and is slower.

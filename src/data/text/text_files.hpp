@@ -27,8 +27,8 @@ struct TextFile {
 struct TextRules {
   /// Tells a folder's arrays of rows from its other JSON arrays. None for examples to fine-tune on.
   std::optional<std::string> column = "text";
-  /// For a run that version 0.1.0 began. It left out a folder's JSON arrays and whatever it took
-  /// for binary, and read `a.jsonl.bgz` as plain text.
+  /// For a run that the first release began. It left out a folder's JSON arrays and whatever it
+  /// took for binary, and read `a.jsonl.bgz` as plain text.
   bool as_released = false;
 };
 

@@ -21,7 +21,7 @@ constexpr std::string_view kOrderedDict = "collections OrderedDict";
 constexpr std::string_view kRebuildTensor = "torch._utils _rebuild_tensor_v2";
 constexpr std::string_view kRebuildParameter = "torch._utils _rebuild_parameter";
 
-// Only the first three hold weights. The others occur in buffers, such as masks and positions.
+// Only the first four hold weights. The others occur in buffers, such as masks and positions.
 constexpr std::array<StorageType, 9> kStorageTypes = {{{"torch FloatStorage", "F32", 4},
                                                        {"torch BFloat16Storage", "BF16", 2},
                                                        {"torch HalfStorage", "F16", 2},
