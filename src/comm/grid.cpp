@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "anygrid/comm/mpi_collectives.hpp"
+#include "group_use.hpp"
 #ifdef ANYGRID_CUDA
 #include "nccl/gpu_collectives.hpp"
 #endif
@@ -13,20 +14,13 @@ namespace {
 constexpr auto kForward = static_cast<std::size_t>(Direction::forward);
 constexpr auto kBackward = static_cast<std::size_t>(Direction::backward);
 
-/// Which ranks of a group send each other messages, beside its collectives.
-enum class Messages { fixed, link, routed };
-
 std::unique_ptr<Collectives> collectives_for(Communicator ranks, Backend& backend,
                                              [[maybe_unused]] bool ranks_share_gpu,
-                                             [[maybe_unused]] Messages messages) {
+                                             [[maybe_unused]] GroupUse use) {
   std::string name = ranks.name();
 #ifdef ANYGRID_CUDA
-  if (backend.device() == Device::cuda) {
-    return make_gpu_collectives(std::move(ranks), std::move(name), backend, ranks_share_gpu,
-                                messages == Messages::link     ? Traffic::pipeline
-                                : messages == Messages::routed ? Traffic::all_to_all
-                                                               : Traffic::bulk);
-  }
+  if (backend.device() == Device::cuda)
+    return make_gpu_collectives(std::move(ranks), std::move(name), backend, ranks_share_gpu, use);
 #endif
   ensure(backend.device() == Device::cpu, "a build without CUDA runs on the CPU");
   return make_mpi_collectives(std::move(ranks), std::move(name));
@@ -66,8 +60,8 @@ Grid::Grid(const Communicator& world, GridShape shape, DpFactors factors, Backen
 #ifdef ANYGRID_CUDA
   if (backend.device() == Device::cuda) expect_one_block_cap(world);
 #endif
-  const auto on_device = [&](Communicator ranks, Messages messages = Messages::fixed) {
-    return collectives_for(std::move(ranks), backend, ranks_share_gpu, messages);
+  const auto on_device = [&](Communicator ranks, GroupUse use = GroupUse::bulk) {
+    return collectives_for(std::move(ranks), backend, ranks_share_gpu, use);
   };
   const int stage = point_.pp;
   const int stages = shape.pp;
@@ -75,15 +69,15 @@ Grid::Grid(const Communicator& world, GridShape shape, DpFactors factors, Backen
   dp_ = on_device(dp_host_.duplicate());
   const auto [cp, ep] = factors;
   ensure(shape.dp % (cp * ep) == 0, "the DP axis holds whole CP and EP groups");
-  const auto within_dp = [&](int size, int colour, const char* name, Messages messages) {
+  const auto within_dp = [&](int size, int colour, const char* name, GroupUse use) {
     const auto ranks = [&] { return size == 1 ? world.alone() : dp_host_.split(colour, name); };
     std::unique_ptr<Collectives> counts = make_mpi_collectives(ranks(), name);
-    return std::pair(on_device(ranks(), messages), std::move(counts));
+    return std::pair(on_device(ranks(), use), std::move(counts));
   };
   std::tie(cp_, cp_counts_) =
-      within_dp(cp, point_.dp / cp, "its context-parallel group", Messages::fixed);
+      within_dp(cp, point_.dp / cp, "its context-parallel group", GroupUse::bulk);
   std::tie(ep_, ep_counts_) = within_dp(ep, factors.expert_dp_rank(point_.dp),
-                                        "its expert-parallel group", Messages::routed);
+                                        "its expert-parallel group", GroupUse::all_to_all);
   if (ep > 1) expert_dp_ = on_device(expert_dp_host_.duplicate());
   ends_ = on_device(pp_host_.split(stage == stages - 1 ? 0 : stage, "its pipeline's two ends"));
 
@@ -97,7 +91,7 @@ Grid::Grid(const Communicator& world, GridShape shape, DpFactors factors, Backen
     const auto link = [&](int from, int to) {
       return on_device(
           pair.duplicate(fmt::format("the pipeline's link from stage {} to stage {}", from, to)),
-          Messages::link);
+          GroupUse::pipeline);
     };
     (to_next ? outgoing_ : incoming_)[kForward] = link(edge, (edge + 1) % stages);
     (to_next ? incoming_ : outgoing_)[kBackward] = link((edge + 1) % stages, edge);

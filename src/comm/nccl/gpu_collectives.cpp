@@ -126,12 +126,12 @@ void expect_one_block_cap(const Communicator& world) {
 
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
                                                   Backend& backend, bool ranks_share_gpu,
-                                                  Traffic traffic) {
+                                                  GroupUse use) {
   if (ranks.size() == 1) return std::make_unique<GpuCollectives>(backend);
   auto* const compute = static_cast<cudaStream_t>(backend.stream().handle);
   std::unique_ptr<Collectives> nccl;
   if (!ranks_share_gpu && all_have_nccl(ranks)) {
-    nccl = cuda::make_nccl_collectives(ranks.duplicate(name), compute, traffic);
+    nccl = cuda::make_nccl_collectives(ranks.duplicate(name), compute, use);
     if (ranks.size() > 2) return std::make_unique<GpuCollectives>(backend, std::move(nccl));
   }
   auto staged = cuda::make_staged_collectives(std::move(ranks), std::move(name), compute);
@@ -145,7 +145,7 @@ std::string why_no_nccl() {
 
 std::unique_ptr<Collectives> make_lone_nccl(const Communicator& world, Backend& gpu) {
   return cuda::make_nccl_collectives(world.alone(), static_cast<cudaStream_t>(gpu.stream().handle),
-                                     Traffic::bulk);
+                                     GroupUse::bulk);
 }
 
 }  // namespace anygrid

@@ -6,22 +6,19 @@
 #include "anygrid/backend/backend.hpp"
 #include "anygrid/comm/collectives.hpp"
 #include "anygrid/comm/communicator.hpp"
+#include "comm/group_use.hpp"
 
 namespace anygrid {
-
-/// What a group carries. A pipeline's messages are started long before their peers are ready.
-/// In an all-to-all group, any two ranks may first exchange something in any step.
-enum class Traffic { bulk, pipeline, all_to_all };
 
 /// Collectives on the memory of a CUDA back end, which must outlive them: NCCL, or MPI through
 /// pinned host memory if `ranks_share_gpu`, on which all ranks must agree.
 ///
 /// Collective over `ranks`, and blocking, so ranks must make their groups in one global order.
-/// The two ranks of a pair are connected at once. In a larger group, the first message between two
-/// ranks blocks until both have started it.
+/// The ranks of a pair or of an all-to-all group are connected at once. In any other group, the
+/// first message between two ranks blocks until both have started it.
 std::unique_ptr<Collectives> make_gpu_collectives(Communicator ranks, std::string name,
                                                   Backend& backend, bool ranks_share_gpu,
-                                                  Traffic traffic);
+                                                  GroupUse use);
 
 /// With different caps, NCCL's kernels would wait for blocks that their peers never start, and
 /// products would differ from rank to rank. Collective.

@@ -52,9 +52,9 @@ ncclDataType_t summed_type(Tensor values) {
 /// wait for the next. Its threads go on calling CUDA, so no exit handler may unload that.
 class NcclCollectives final : public Collectives {
  public:
-  NcclCollectives(Communicator ranks, cudaStream_t compute, Traffic traffic)
-      : ranks_(std::move(ranks)), compute_(compute), communicator_(connect(traffic)) {
-    if (size() == 2 || traffic == Traffic::all_to_all) greet_peers();
+  NcclCollectives(Communicator ranks, cudaStream_t compute, GroupUse use)
+      : ranks_(std::move(ranks)), compute_(compute), communicator_(connect(use)) {
+    if (size() == 2 || use == GroupUse::all_to_all) greet_peers();
   }
   NcclCollectives(const NcclCollectives&) = delete;
   NcclCollectives& operator=(const NcclCollectives&) = delete;
@@ -143,7 +143,7 @@ class NcclCollectives final : public Collectives {
     return state == ncclSuccess || state == ncclInProgress ? "" : describe(state);
   }
 
-  ncclComm_t connect(Traffic traffic) const {
+  ncclComm_t connect(GroupUse use) const {
     skip_exit_handlers();
     ncclUniqueId id{};
     if (rank() == 0) ok(nccl_.ncclGetUniqueId(&id));
@@ -151,7 +151,7 @@ class NcclCollectives final : public Collectives {
     const StallGuard guard(ranks_, "NCCL to start");
     ncclComm_t communicator = nullptr;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    const int blocks = traffic == Traffic::pipeline ? kPipelineBlocks : nccl_block_cap();
+    const int blocks = use == GroupUse::pipeline ? kPipelineBlocks : nccl_block_cap();
     if (blocks > 0) config.maxCTAs = blocks;
     ok(nccl_.ncclCommInitRankConfig(&communicator, size(), id, rank(), &config));
     return communicator;
@@ -240,8 +240,8 @@ std::string nccl_problem() {
 }
 
 std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute,
-                                                   Traffic traffic) {
-  return std::make_unique<NcclCollectives>(std::move(ranks), compute, traffic);
+                                                   GroupUse use) {
+  return std::make_unique<NcclCollectives>(std::move(ranks), compute, use);
 }
 
 }  // namespace anygrid::cuda

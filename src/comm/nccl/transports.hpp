@@ -22,6 +22,6 @@ std::unique_ptr<Collectives> make_staged_collectives(Communicator ranks, std::st
 std::string nccl_problem();
 
 std::unique_ptr<Collectives> make_nccl_collectives(Communicator ranks, cudaStream_t compute,
-                                                   Traffic traffic);
+                                                   GroupUse use);
 
 }  // namespace anygrid::cuda

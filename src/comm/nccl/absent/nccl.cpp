@@ -7,7 +7,7 @@ std::string nccl_problem() {
 }
 
 std::unique_ptr<Collectives> make_nccl_collectives(Communicator /*ranks*/, cudaStream_t /*compute*/,
-                                                   Traffic /*traffic*/) {
+                                                   GroupUse /*use*/) {
   throw RunError("{}.", nccl_problem());
 }
 
