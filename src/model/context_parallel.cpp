@@ -56,13 +56,6 @@ Range ContextParallel::columns_of(Index slice) const {
   return {key_columns(setup_, slice), key_columns(setup_, slice + 1)};
 }
 
-Pending ContextParallel::exchange_listed() {
-  Pending pending = group_->exchange(sends_, receives_);
-  sends_.clear();
-  receives_.clear();
-  return pending;
-}
-
 void ContextParallel::share(Tensor keys_values, Index slice, const MicroBatch& batch) {
   if (!zigzag_.is_cut()) return;
   const Tensor gathered = buffers_.keys_values.col_range(columns_of(slice));
@@ -92,10 +85,10 @@ void ContextParallel::start_gather(const MicroBatch& batch, Index window) {
     for (int hops = 1; hops < zigzag_.ranks; ++hops) {
       const int to = (me + hops) % zigzag_.ranks;
       const int from = (me + zigzag_.ranks - hops) % zigzag_.ranks;
-      list(sends_, to, me, to, side);
-      list(receives_, from, from, me, side);
+      list(listed_.sends, to, me, to, side);
+      list(listed_.receives, from, from, me, side);
     }
-    gathers_[side] = exchange_listed();
+    gathers_[side] = listed_.exchange(*group_);
   }
 }
 
@@ -194,17 +187,18 @@ void ContextParallel::start_sum(const MicroBatch& batch, Index window) {
       if (!own.contains(query_pair) && !own.contains(key_pair)) continue;
       for_each_term(query_pair, key_pair, sequences, window, [&](Range rows, Range keys) {
         const auto source = [&] { return term_of(query_pair - own.begin).row_range(keys); };
-        if (!own.contains(key_pair)) return sends_.push_back({zigzag_.rank_of(key_pair), source()});
+        if (!own.contains(key_pair))
+          return listed_.sends.push_back({zigzag_.rank_of(key_pair), source()});
         const Index cols = buffers_.inbox.cols;
         const Tensor terms = inbox_of(key_pair - own.begin, sequences);
         const Tensor place =
             terms.matrix(rows.size(), cols, query_pair * terms.cols + rows.begin * cols);
         if (own.contains(query_pair)) return backend_.copy(place, source());
-        receives_.push_back({zigzag_.rank_of(query_pair), place});
+        listed_.receives.push_back({zigzag_.rank_of(query_pair), place});
       });
     }
   }
-  if (zigzag_.ranks > 1) sum_ = exchange_listed();
+  if (zigzag_.ranks > 1) sum_ = listed_.exchange(*group_);
 }
 
 void ContextParallel::finish_sum(const std::vector<Tensor>& dqkv, const MicroBatch& batch) {

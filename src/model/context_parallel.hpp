@@ -5,6 +5,7 @@
 
 #include "anygrid/comm/collectives.hpp"
 #include "anygrid/model/buffers.hpp"
+#include "message_list.hpp"
 
 // Context parallelism by gathering keys and values, as in Llama 3 (Grattafiori et al. 2024,
 // arXiv:2407.21783). No softmax is merged from pieces, so no bit depends on who holds a key.
@@ -73,8 +74,6 @@ class ContextParallel {
   void for_each_term(Index query_pair, Index key_pair, Index sequences, Index window,
                      const Action& action) const;
 
-  Pending exchange_listed();
-
   const ModelSetup& setup_;
   const Zigzag& zigzag_;
   Backend& backend_;
@@ -82,8 +81,7 @@ class ContextParallel {
   ContextBuffers buffers_;
   std::array<Pending, 2> gathers_;  ///< By the side that first needs them.
   Pending sum_;
-  std::vector<Message> sends_;
-  std::vector<Message> receives_;
+  MessageList listed_;
 };
 
 }  // namespace anygrid

@@ -16,8 +16,8 @@ constexpr Index kFewestRows = 1024;
 TensorParallel::TensorParallel(const ModelSetup& setup, Backend& backend, Collectives& group,
                                const SumBuffers& buffers)
     : setup_(setup), backend_(backend), group_(group), buffers_(buffers) {
-  sends_.reserve(setup.slices().size() * group.size());
-  receives_.reserve(setup.layout.slices());
+  listed_.sends.reserve(setup.slices().size() * group.size());
+  listed_.receives.reserve(setup.layout.slices());
   pieces_.reserve(std::max<Index>(group.size(), kAllReducePieces));
   is_computed_.reserve(setup.layout.slices());
 }
@@ -33,9 +33,9 @@ void TensorParallel::spread(Tensor whole) {
   if (parts_are_level(whole.rows)) return group_.all_gather(whole, by_rows(whole)).wait();
   // Round the ring, so that a rank with a larger part sends no more than the others.
   for (int hops = 1; hops < group_.size(); ++hops) {
-    sends_.push_back({peer(1), part_of(peer(1 - hops), whole)});
-    receives_.push_back({peer(-1), part_of(peer(-hops), whole)});
-    exchange_listed().wait();
+    listed_.sends.push_back({peer(1), part_of(peer(1 - hops), whole)});
+    listed_.receives.push_back({peer(-1), part_of(peer(-hops), whole)});
+    listed_.exchange(group_).wait();
   }
 }
 
@@ -47,9 +47,9 @@ void TensorParallel::start_gather(Tensor whole) {
   if (!overlaps() || !setup_.sequence_parallel || cuts_matter() || !parts_are_level(whole.rows))
     return gather(whole);
   for (int hops = 1; hops < group_.size(); ++hops) {
-    sends_.push_back({peer(hops), own(whole)});
-    receives_.push_back({peer(-hops), part_of(peer(-hops), whole)});
-    pieces_.push_back(exchange_listed());
+    listed_.sends.push_back({peer(hops), own(whole)});
+    listed_.receives.push_back({peer(-hops), part_of(peer(-hops), whole)});
+    pieces_.push_back(listed_.exchange(group_));
   }
 }
 
@@ -75,7 +75,7 @@ void TensorParallel::start_sum(Tensor whole) {
     return;
   }
   for (int hops = 1; hops < group_.size(); ++hops) list_terms(whole, peer(hops), peer(-hops));
-  pending_ = exchange_listed();
+  pending_ = listed_.exchange(group_);
 }
 
 Tensor TensorParallel::finish_sum(Tensor whole) {
@@ -119,25 +119,18 @@ void TensorParallel::multiply_round_the_ring(Tensor whole, Partition pieces,
     }
     if (hops == group_.size()) break;
     list_terms(whole, peer(hops), peer(-hops));
-    pieces_.push_back(exchange_listed());
+    pieces_.push_back(listed_.exchange(group_));
   }
   wait_for_pieces();
 }
 
 void TensorParallel::list_terms(Tensor whole, int to, int from) {
   for (Index local = 0; local < setup_.slices().size(); ++local)
-    sends_.push_back({to, part_of(to, partial(whole, local))});
+    listed_.sends.push_back({to, part_of(to, partial(whole, local))});
   const Index count = part_of(group_.rank(), whole).size();
   const Range theirs = setup_.layout.slices_of(from);
   for (Index slice = theirs.begin; slice < theirs.end; ++slice)
-    receives_.push_back({from, buffers_.inbox.matrix(1, count, slice * count)});
-}
-
-Pending TensorParallel::exchange_listed() {
-  Pending pending = group_.exchange(sends_, receives_);
-  sends_.clear();
-  receives_.clear();
-  return pending;
+    listed_.receives.push_back({from, buffers_.inbox.matrix(1, count, slice * count)});
 }
 
 Tensor TensorParallel::fold_terms(Tensor whole) {

@@ -5,6 +5,7 @@
 
 #include "anygrid/comm/collectives.hpp"
 #include "anygrid/model/buffers.hpp"
+#include "message_list.hpp"
 
 // The collectives of tensor parallelism (Shoeybi et al. 2019, arXiv:1909.08053), and of sequence
 // parallelism (Korthikanti et al. 2022, arXiv:2205.05198). With `tp_overlap`, the forward pass cuts
@@ -91,7 +92,6 @@ class TensorParallel {
 
   /// Lists the messages that give `to` the terms of its rows, and this rank those of `from`.
   void list_terms(Tensor whole, int to, int from);
-  Pending exchange_listed();
 
   /// Sums the terms of this rank's rows, in the order of the slices.
   Tensor fold_terms(Tensor whole);
@@ -104,8 +104,7 @@ class TensorParallel {
   Pending pending_;
   std::vector<Pending> pieces_;  ///< In flight.
   std::vector<bool> is_computed_;
-  std::vector<Message> sends_;
-  std::vector<Message> receives_;
+  MessageList listed_;
 };
 
 }  // namespace anygrid
