@@ -14,17 +14,22 @@
 namespace anygrid {
 namespace {
 
+/// Empty if both compute the same.
+std::string describe_model_changes(const ModelConfig& before, const ModelConfig& model) {
+  std::vector<std::string> changes;
+  for (const auto& [key, old_value, new_value] : compare_mathematics(before, model))
+    changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
+  return join(changes, "; ");
+}
+
 bool check_same_model(const ModelConfig& saved, const ModelConfig& model, const std::string& path,
                       Findings& findings) {
-  std::vector<std::string> changes;
-  for (const auto& [key, old_value, new_value] : compare_mathematics(saved, model))
-    changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
+  const std::string changes = describe_model_changes(saved, model);
   if (changes.empty()) return true;
   const bool could_adapt = compare_mathematics(saved, without_adaptation(model, saved)).empty();
-  findings.problems.push_back(
-      fmt::format("{} holds another model: {}. Change that back, or {} in a new checkpoints_path",
-                  path, join(changes, "; "),
-                  could_adapt ? "go on from this checkpoint" : "train the new model afresh"));
+  findings.problems.push_back(fmt::format(
+      "{} holds another model: {}. Change that back, or {} in a new checkpoints_path", path,
+      changes, could_adapt ? "go on from this checkpoint" : "train the new model afresh"));
   return false;
 }
 
@@ -157,13 +162,11 @@ void choose_contents(Start& start, const CheckpointHeader& saved, Findings& find
 
 void announce_adaptation(const ModelConfig& trained, const ModelConfig& model,
                          const std::string& path, Findings& findings) {
-  std::vector<std::string> changes;
-  for (const auto& [key, old_value, new_value] : compare_mathematics(trained, model))
-    changes.push_back(fmt::format("{} was {}, and is {}", key, old_value, new_value));
+  const std::string changes = describe_model_changes(trained, model);
   if (changes.empty()) return;
   // It is a warning, since a key that was merely left out of the config has the same effect.
   findings.warnings.push_back(fmt::format(
-      "the weights of {} go on in a changed model: {}{}", path, join(changes, "; "),
+      "the weights of {} go on in a changed model: {}{}", path, changes,
       model.vocabulary > trained.vocabulary ? ". New tokens start as the mean of the others" : ""));
 }
 
