@@ -63,11 +63,8 @@ void agree_on_damage(const Communicator& world, const std::function<void()>& act
       damage = error.what();
     }
   });
-  const auto witness =
-      world.reduced<Index>(damage.empty() ? world.size() : world.rank(), Reduce::min);
-  if (witness == world.size()) return;
-  world.broadcast(damage, static_cast<int>(witness));
-  throw DamageError(damage);
+  damage = world.first_text(damage);
+  if (!damage.empty()) throw DamageError(damage);
 }
 
 void load_checkpoint(const std::string& path, Contents contents, const Layout& layout,
