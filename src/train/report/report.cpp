@@ -162,8 +162,8 @@ class ReportPage {
                                  overlay("Gradient norm", true, &RunHistory::gradient_norm),
                                  overlay("Learning rate", false, &RunHistory::rate),
                                  overlay("Tokens a second", false, &RunHistory::speed)};
-    if (std::ranges::any_of(
-            runs_, [](const RunHistory& run) { return !run.balance_loss.points(1).empty(); })) {
+    const auto has_experts = [](const RunHistory& run) { return !run.balance_loss.empty(); };
+    if (std::ranges::any_of(runs_, has_experts)) {
       charts.push_back(overlay("Balance loss", false, &RunHistory::balance_loss));
       charts.push_back(overlay("Busiest expert's share", false, &RunHistory::busiest_expert_share));
     }
