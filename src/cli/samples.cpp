@@ -17,7 +17,7 @@ namespace {
 /// the config how large the batches were.
 Index advance_to(Index step, TrainingData& data, const Start& start) {
   const Range steps{start.header.progress.step + 1, step + 1};
-  const std::string log = start.config.checkpoints.path + "/metrics.jsonl";
+  const std::string log = metrics_path(start.config.checkpoints.path);
   std::map<Index, double> logged_samples;
   double logged_tokens = NAN;
   if (path_kind(log) == PathKind::file) {

@@ -21,7 +21,7 @@ std::string MetricsRow::text(const std::string& name) const {
 }
 
 std::string find_metrics(const std::string& run) {
-  std::string path = path_kind(run) == PathKind::folder ? run + "/metrics.jsonl" : run;
+  std::string path = path_kind(run) == PathKind::folder ? metrics_path(run) : run;
   if (path_kind(path) == PathKind::file) return path;
   throw InputError("there is no file {}; name a run's folder, which is its checkpoints_path", path);
 }

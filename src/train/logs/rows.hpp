@@ -27,6 +27,10 @@ struct MetricsRow {
   }
 };
 
+inline std::string metrics_path(const std::string& folder) {
+  return folder + "/metrics.jsonl";
+}
+
 /// A run's folder stands for its metrics.jsonl, and a file for itself. Throws InputError if there
 /// is neither.
 std::string find_metrics(const std::string& run);

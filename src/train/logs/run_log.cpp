@@ -7,6 +7,7 @@
 
 #include "anygrid/core/text.hpp"
 #include "anygrid/train/forecast.hpp"
+#include "rows.hpp"
 
 namespace anygrid {
 namespace {
@@ -26,7 +27,7 @@ RunLog::RunLog(const RunPlan& plan, Range steps, std::optional<double> peak_flop
   world.agree([&] {
     if (world.rank() != 0) return;
     const std::string& folder = plan.config().checkpoints.path;
-    metrics_.emplace(folder + "/metrics.jsonl", steps.begin);
+    metrics_.emplace(metrics_path(folder), steps.begin);
     earlier_save_seconds_ = metrics_->earlier_save_seconds();
     earlier_skips_ = metrics_->earlier_skips();
     if (!steps.empty()) events_.emplace(folder + "/tensorboard", steps.begin + 1);

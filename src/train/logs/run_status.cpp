@@ -57,7 +57,7 @@ bool is_running(const LockHolder& holder, const std::string& log, double step_se
 }  // namespace
 
 RunStatus read_run_status(const std::string& folder) {
-  const std::string log = folder + "/metrics.jsonl";
+  const std::string log = metrics_path(folder);
   const std::optional<LockHolder> holder = find_lock_holder(folder);
   const std::vector<ListedCheckpoint> saved = list_checkpoints(folder);
   const bool has_log = path_kind(log) == PathKind::file;
@@ -92,7 +92,7 @@ RunStatus read_run_status(const std::string& folder) {
 }
 
 std::vector<double> sample_losses(const std::string& folder, Index count) {
-  const std::string log = folder + "/metrics.jsonl";
+  const std::string log = metrics_path(folder);
   if (path_kind(log) != PathKind::file) return {};
   const Partition places{File(log).size(), count};
   std::vector<double> losses;

@@ -4,6 +4,7 @@
 
 #include "anygrid/checkpoint/folder.hpp"
 #include "anygrid/checkpoint/reader.hpp"
+#include "train/logs/rows.hpp"
 
 namespace anygrid {
 namespace {
@@ -31,7 +32,7 @@ std::string name_steps(Range steps) {
 }  // namespace
 
 Audit::Audit(const std::string& folder, Range steps, Findings& findings)
-    : folder_(folder), steps_(steps), logged_(read_logged_steps(folder + "/metrics.jsonl", steps)) {
+    : folder_(folder), steps_(steps), logged_(read_logged_steps(metrics_path(folder), steps)) {
   for (const auto& [step, path] : list_checkpoints(folder)) {
     if (!steps.contains(step)) continue;
     try {
