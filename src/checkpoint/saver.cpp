@@ -3,6 +3,7 @@
 #include "anygrid/checkpoint/folder.hpp"
 #include "anygrid/checkpoint/load.hpp"
 #include "anygrid/core/stopwatch.hpp"
+#include "copy_check.hpp"
 #include "core/files.hpp"
 #include "datasets.hpp"
 #include "retention.hpp"

@@ -1,7 +1,7 @@
 #include "state_digest.hpp"
 
+#include "copy_check.hpp"
 #include "datasets.hpp"
-#include "snapshot.hpp"
 
 namespace anygrid {
 
