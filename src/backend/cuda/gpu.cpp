@@ -43,8 +43,9 @@ const Peak* peak_of(const std::string& name) {
 }
 
 /// Streams that share one of the driver's hardware queues wait for one another, which could hold
-/// a message behind the receive that needs it. A rank has eight streams and NCCL adds its own; the
-/// default is eight queues, and job scripts made for other trainers often ask for one.
+/// a message behind the receive that needs it. A rank has a stream for each group and link, and
+/// NCCL adds its own; the default is eight queues, and job scripts made for other trainers often
+/// ask for one.
 ///
 /// This runs before main, since the driver reads it once, and a CUDA-aware MPI starts the driver.
 [[gnu::constructor]] void ask_for_hardware_queues() {

@@ -9,7 +9,7 @@ namespace anygrid::profile {
 std::unique_ptr<Backend> timed(std::unique_ptr<Backend> backend,
                                std::shared_ptr<Recorder> recorder);
 
-/// `kind` is tp, dp or pipeline.
+/// `kind` is tp, cp, ep, dp or pipeline.
 std::unique_ptr<Collectives> timed(std::unique_ptr<Collectives> group, Kind kind,
                                    std::shared_ptr<Recorder> recorder);
 
