@@ -122,10 +122,14 @@ class Saver::Work {
   bool wait_for_room() {
     bool is_held_up = false;
     on_leader(writers_, [&] { is_held_up = reading_.is_running() && retention_.is_held_up(); });
-    while (is_held_up && !hurries_) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      is_held_up = reading_.is_running();
-    }
+    const auto must_wait = [&] { return is_held_up && !hurries_; };
+    // In short turns, or the other ranks would take a long read-back for a stall of rank 0.
+    do {
+      for (const Stopwatch turn; must_wait() && turn.seconds() < 0.25;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        is_held_up = reading_.is_running();
+      }
+    } while (writers_.reduced<Index>(must_wait() ? 1 : 0, Reduce::max) > 0);
     return writers_.reduced<Index>(is_held_up ? 1 : 0, Reduce::max) > 0;
   }
 

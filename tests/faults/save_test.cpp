@@ -114,6 +114,14 @@ BOOST_AUTO_TEST_CASE(training_and_saving_go_on_while_the_first_checkpoint_is_rea
   BOOST_TEST(count("read", job.checkpoint(2)) == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_slow_read_back_that_holds_a_save_up_is_no_stall) {
+  const FaultyJob job({"checkpoints.checkpoint_interval=1", "checkpoints.keep_last=2",
+                       "general.stall_timeout_seconds=2", "m.num_hidden_layers=4"});
+  const Outcome outcome =
+      job.train_under(kDirect, {.call = "read", .name = "out/step-00000001.h5", .effect = "slow"});
+  BOOST_TEST((outcome.status == 0 && job.saved_steps() == Steps{5, 6}), outcome.err);
+}
+
 BOOST_AUTO_TEST_CASE(the_read_back_covers_the_metadata_as_the_disk_has_it) {
   const FaultyJob job;
   Process process(job.command_under(kOmpio, {.call = "uncache", .name = "step-", .effect = "hold"},

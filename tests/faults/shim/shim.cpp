@@ -77,6 +77,10 @@ Verdict judge(std::string_view call, const std::string& path, long detail = 0) {
   const std::string effect = setting("FAULT_EFFECT");
   if (effect == "kill") raise(SIGKILL);
   if (effect == "garble") return Verdict::garble;
+  if (effect == "slow") {
+    usleep(60'000);
+    return Verdict::pass;
+  }
   if (effect == "hold") {
     while (syscall(SYS_faccessat, AT_FDCWD, setting("FAULT_RELEASE").c_str(), F_OK) != 0)
       usleep(5000);
