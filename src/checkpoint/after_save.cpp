@@ -75,6 +75,7 @@ void end_process_group(pid_t leader) {
 
 /// Returns how it failed; empty if it did not.
 std::string run_to_end(const std::vector<std::string>& words, const std::stop_token& stop) {
+  std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, the exit status would be lost.
   pid_t child = 0;
   if (const int error = spawn(child, words))
     return "could not be started: " + std::generic_category().message(error);

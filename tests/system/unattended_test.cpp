@@ -116,6 +116,13 @@ BOOST_AUTO_TEST_CASE(a_command_may_print_although_the_log_has_no_reader) {
   BOOST_TEST(same_bits(job.scratch() / "copy", job.checkpoint(6)));
 }
 
+BOOST_AUTO_TEST_CASE(a_command_is_seen_to_fail_although_the_parent_ignores_its_children) {
+  Job job;
+  Words command = job.set(after_save(job, "exit 3")).command({});
+  command.insert(command.begin(), {"bash", "-c", R"(trap '' CHLD; exec "$@")", "-"});
+  check_says(Process(command).wait().err, {"exited with status 3 for " + job.checkpoint(6)});
+}
+
 BOOST_AUTO_TEST_CASE(a_missing_program_stops_only_a_new_run) {
   Job job;
   const std::string setting = "--set=checkpoints.after_save=[no-such-program]";
