@@ -79,6 +79,12 @@ BOOST_AUTO_TEST_CASE(the_trace_is_bounded_on_any_grid) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_trace_has_all_context_parallel_ranks_of_a_replica_or_none) {
+  const GridShape grid{8, 32, 4};
+  for (int dp = 0; dp < grid.dp; ++dp)
+    BOOST_TEST((allowance_at(grid, {.dp = dp}, 4).others > 0) == (dp < 4));
+}
+
 BOOST_AUTO_TEST_CASE(the_table_averages_all_ranks_and_names_a_straggler,
                      *boost::unit_test::label("parallel")) {
   const Communicator& world = test::world();

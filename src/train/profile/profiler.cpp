@@ -36,8 +36,8 @@ Profiler::Profiler(const Config& config, Machine& machine, Console& console)
   // Before the model takes its memory, and while no save runs in the background.
   peaks_ = find_peaks(machine.device, config.dtype, grid_.world());
   recorder_ = grid_.world().agree([&] {
-    return std::make_shared<Recorder>(machine.backend(),
-                                      allowance_at(grid_.shape(), grid_.point()));
+    return std::make_shared<Recorder>(
+        machine.backend(), allowance_at(grid_.shape(), grid_.point(), grid_.cp().size()));
   });
   machine.device.backend = timed(std::move(machine.device.backend), recorder_);
   machine.grid.wrap_groups([&](std::unique_ptr<Collectives> group, Grid::Axis axis) {

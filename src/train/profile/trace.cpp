@@ -104,17 +104,17 @@ class TraceFile {
 
 }  // namespace
 
-Allowance allowance_at(GridShape grid, GridPoint point) {
+Allowance allowance_at(GridShape grid, GridPoint point, int cp) {
   constexpr Index kSteps = 100'000;
   constexpr Index kPasses = 400'000;
   constexpr Index kOthers = 1'000'000;
   constexpr Index kMostOfOneRank = 250'000;
   constexpr int kRanksInDetail = 64;
-  // Whole replicas, so that TP's and the pipeline's waits can be followed to their cause.
-  const int replicas = std::clamp(kRanksInDetail / (grid.tp * grid.pp), 1, grid.dp);
-  const Index others = std::min(kOthers / (grid.tp * replicas * grid.pp), kMostOfOneRank);
+  // Whole replicas, so that TP's, CP's and the pipeline's waits can be followed to their cause.
+  const int shards = cp * std::clamp(kRanksInDetail / (grid.tp * cp * grid.pp), 1, grid.dp / cp);
+  const Index others = std::min(kOthers / (grid.tp * shards * grid.pp), kMostOfOneRank);
   return {ceil_div(kSteps, grid.ranks()), std::min(kPasses / grid.ranks(), kMostOfOneRank),
-          point.dp < replicas ? others : 0};
+          point.dp < shards ? others : 0};
 }
 
 std::string write_trace(const std::string& path, const Recorder& recorder,

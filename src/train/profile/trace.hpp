@@ -8,7 +8,7 @@
 namespace anygrid::profile {
 
 /// A rank's share of the spans that one trace may hold, so that a viewer can still open it.
-Allowance allowance_at(GridShape grid, GridPoint point);
+Allowance allowance_at(GridShape grid, GridPoint point, int cp = 1);
 
 /// Rank 0 takes in one rank's events at a time, and writes the file whole or not at all.
 /// Collective. Returns why it could not, on rank 0; otherwise nothing.
