@@ -64,7 +64,7 @@ $(BUILD)/obj/src/comm/nccl/%.o: FILE_FLAGS = $(CUDA_INCLUDES)
 # The front end only describes graphs; optimising it would double the time to compile it.
 $(BUILD)/obj/src/backend/cuda/cudnn_graphs.o: FILE_FLAGS = $(CUDA_INCLUDES) -isystem $(CUDNN_FRONTEND) -O0
 # No test pins a GPU's bits, so its fingerprint has a hash of this back end and of how it is compiled.
-CUDA_ID = $(shell { cat $(filter src/backend/cuda% src/backend/router.hpp src/backend/expert_tiles.hpp,$(ID_SOURCES)); $(NVCC) --version; echo '$(NVCCFLAGS) $(CUDA_ARCH)'; } | sha256sum | cut -c1-12)
+CUDA_ID = $(shell { cat $(filter src/backend/cuda% src/backend/attention_% src/backend/router.hpp src/backend/expert_tiles.hpp,$(ID_SOURCES)); $(NVCC) --version; echo '$(NVCCFLAGS) $(CUDA_ARCH)'; } | sha256sum | cut -c1-12)
 $(BUILD)/cuda-id: FORCE
 	@$(call record,$(CUDA_ID))
 $(BUILD)/obj/src/backend/cuda/cuda_backend.o: FILE_FLAGS = $(CUDA_INCLUDES) -DANYGRID_CUDA_ID='"$(CUDA_ID)"'
