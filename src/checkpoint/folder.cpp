@@ -1,24 +1,17 @@
 #include "anygrid/checkpoint/folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <optional>
 
 #include "anygrid/checkpoint/raw_file.hpp"
-#include "anygrid/comm/communicator.hpp"
-#include "anygrid/core/stopwatch.hpp"
 #include "anygrid/core/text.hpp"
 #include "core/files.hpp"
 #include "file_system.hpp"
-#include "retention.hpp"
+#include "temporaries.hpp"
 
 namespace anygrid {
 namespace {
@@ -63,58 +56,6 @@ bool starts_like_hdf5(const std::string& path) {
   std::string start(std::min<Index>(file.size(), 4), '\0');
   file.read(0, start.data(), std::ssize(start));
   return start == "\x89HDF";
-}
-
-/// Whether `path` still names the open file, which a holder removes as it leaves.
-bool is_file_at(int descriptor, const std::string& path) {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino && opened.st_dev == named.st_dev;
-}
-
-/// Tells a job that finds the lock taken who has it. A full disk may prevent that, and no harm.
-bool sign_lock(int descriptor) {
-  std::string holder = fmt::format("process {} on {}", getpid(), host_name());
-  if (const char* job = std::getenv("SLURM_JOB_ID")) holder += fmt::format(", SLURM job {}", job);
-  return ftruncate(descriptor, 0) == 0 && pwrite(descriptor, holder.data(), holder.size(), 0) > 0;
-}
-
-std::string read_signature(int descriptor) {
-  std::array<char, 200> holder{};
-  return pread(descriptor, holder.data(), holder.size() - 1, 0) > 0 ? holder.data() : "";
-}
-
-std::string lock_holder(int descriptor) {
-  const std::string name = read_signature(descriptor);
-  return name.empty() ? "another job" : fmt::format("another job ({})", name);
-}
-
-InputError no_folder(const std::string& path) {
-  return InputError("checkpoints.checkpoints_path: {} is not a folder; choose another", path);
-}
-
-void remove_temporaries(const std::string& folder) {
-  for (const std::string& name : names_in(folder)) {
-    const std::string_view meant = final_name(name);
-    if (meant == kLatest || meant == kProbeName || step_in(meant))
-      unlink(inside(folder, name).c_str());
-  }
-}
-
-/// Returns the folders that were missing, the innermost first.
-std::vector<std::string> create_run_folder(const std::string& folder) {
-  std::vector<std::string> missing;
-  std::error_code error;
-  for (fs::path path = folder; path.has_relative_path(); path = path.parent_path()) {
-    if (fs::symlink_status(path, error).type() != fs::file_type::not_found) break;
-    missing.push_back(path.string());
-  }
-  fs::create_directories(folder, error);
-  if (error == std::errc::not_a_directory || error == std::errc::file_exists)
-    throw no_folder(folder);
-  if (error) throw_file_error("create the folder", folder, error.value());
-  return missing;
 }
 
 }  // namespace
@@ -182,23 +123,12 @@ void correct_latest(const std::string& folder, Index step) {
   if (stated != step) write_latest(folder, step);
 }
 
-std::vector<std::string> list_expired(const std::string& folder, Index newest, Index keep_last,
-                                      Index keep_every) {
-  std::vector<std::string> expired;
-  if (keep_last == 0) return expired;
-  Index seen = 1;
-  for (const auto& [step, path] : list_checkpoints(folder)) {
-    std::error_code error;
-    // We make no links or folders, so one with such a name is the user's.
-    if (step >= newest || !fs::is_regular_file(fs::symlink_status(path, error))) continue;
-    if (++seen > keep_last && (keep_every == 0 || step % keep_every != 0)) expired.push_back(path);
+void remove_temporaries(const std::string& folder) {
+  for (const std::string& name : names_in(folder)) {
+    const std::string_view meant = final_name(name);
+    if (meant == kLatest || meant == kProbeName || step_in(meant))
+      unlink(inside(folder, name).c_str());
   }
-  return expired;
-}
-
-std::vector<std::string> apply_retention(const std::string& folder, Index newest, Index keep_last,
-                                         Index keep_every) {
-  return remove_expired({.path = folder, .keep_last = keep_last, .keep_every = keep_every}, newest);
 }
 
 std::string set_aside(const std::string& path) {
@@ -218,61 +148,6 @@ std::string withdraw(const std::string& folder, Index step) {
     correct_latest(folder, left.front().step);
   }
   return target;
-}
-
-void check_writable(const std::string& folder, Findings& findings) {
-  std::error_code error;
-  fs::path nearest = fs::absolute(folder, error);
-  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, error)))
-    nearest = nearest.parent_path();
-  if (!fs::is_directory(nearest, error)) {
-    findings.problems.emplace_back(no_folder(nearest.string()).what());
-  } else if (access(nearest.c_str(), W_OK | X_OK) != 0) {
-    findings.warnings.push_back(
-        fmt::format("checkpoints.checkpoints_path: {} cannot be written from here; the job fails "
-                    "unless its nodes can",
-                    nearest.string()));
-  }
-}
-
-std::optional<LockHolder> find_lock_holder(const std::string& folder) {
-  const Descriptor lock(inside(folder, ".lock"), O_RDONLY);
-  if (!lock.is_open()) return std::nullopt;
-  // A job that starts at this moment only tries again.
-  const bool is_held = flock(lock.number(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  return LockHolder{read_signature(lock.number()), is_held};
-}
-
-FolderLock::FolderLock(const std::string& folder, Findings& findings, double patience_seconds)
-    : path_(inside(folder, ".lock")) {
-  for (const Stopwatch waiting;; usleep(100'000)) {
-    // Each time, since the job that we wait for may take its empty folder along.
-    std::ranges::move(create_run_folder(folder), std::back_inserter(created_));
-    descriptor_ = Descriptor(path_, O_RDWR | O_CREAT | O_NOFOLLOW);
-    if (!descriptor_.is_open()) throw_file_error("write to", folder, errno);
-    const int number = flock(descriptor_.number(), LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
-    if (number == 0 && is_file_at(descriptor_.number(), path_)) break;
-    if (number != 0 && number != EWOULDBLOCK && number != EINTR) {
-      findings.warnings.push_back(
-          fmt::format("cannot lock {} ({}); make sure that no other job uses it", folder,
-                      std::generic_category().message(number)));
-      break;
-    }
-    const std::string holder = lock_holder(descriptor_.number());
-    descriptor_.close();
-    if (waiting.seconds() >= patience_seconds) {
-      throw InputError("{} is in use by {}; end that job, or choose another checkpoints_path",
-                       folder, holder);
-    }
-  }
-  remove_temporaries(folder);
-  sign_lock(descriptor_.number());
-}
-
-FolderLock::~FolderLock() {
-  unlink(path_.c_str());
-  descriptor_.close();  // NFS keeps an open file in its folder, under another name.
-  for (const std::string& folder : created_) rmdir(folder.c_str());
 }
 
 }  // namespace anygrid

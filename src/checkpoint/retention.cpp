@@ -33,6 +33,27 @@ void mark_kept_steps(const CheckpointConfig& config) {
 
 }  // namespace
 
+std::vector<std::string> list_expired(const std::string& folder, Index newest, Index keep_last,
+                                      Index keep_every) {
+  std::vector<std::string> expired;
+  if (keep_last == 0) return expired;
+  Index seen = 1;
+  for (const auto& [step, path] : list_checkpoints(folder)) {
+    std::error_code error;
+    // We make no links or folders, so one with such a name is the user's.
+    if (step >= newest ||
+        !std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error)))
+      continue;
+    if (++seen > keep_last && (keep_every == 0 || step % keep_every != 0)) expired.push_back(path);
+  }
+  return expired;
+}
+
+std::vector<std::string> apply_retention(const std::string& folder, Index newest, Index keep_last,
+                                         Index keep_every) {
+  return remove_expired({.path = folder, .keep_last = keep_last, .keep_every = keep_every}, newest);
+}
+
 std::vector<std::string> remove_expired(const CheckpointConfig& config, Index newest,
                                         const std::vector<std::string>& in_use) {
   mark_kept_steps(config);
