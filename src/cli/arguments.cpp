@@ -319,8 +319,8 @@ Command refusing(const CLI::App& app, const CLI::ParseError& error) {
 
 Command parse_arguments(int count, const char* const* words) {
   CLI::App app(
-      "Trains Llama models on any tensor x context x data x pipeline grid, and restarts on any "
-      "other.",
+      "Trains Llama models and mixtures of experts on any tensor x context x data x pipeline grid, "
+      "and restarts on any other.",
       "anygrid");
   app.set_version_flag("--version", fmt::format("anygrid {} (build {})", kVersion, build_id()));
   app.require_subcommand(1);
@@ -353,7 +353,7 @@ Command parse_arguments(int count, const char* const* words) {
   add_command(app, chosen, "selftest", run_selftest,
               "Check this machine's operations, collectives and file system");
   app.footer(
-      "Example:\n  mpirun -n 8 anygrid train input/tiny.yaml --tp 2 --pp 2\n\n"
+      "Example:\n  mpirun -n 2 anygrid train input/tiny.yaml --tp 2\n\n"
       "Exit status: 0 done, or stopped as asked; 1 failure, damage or a difference; 2 bad input;\n"
       "75 saved on a signal or the time limit, and wants to be started again.");
   try {
