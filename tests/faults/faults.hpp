@@ -33,8 +33,8 @@ struct Fault {
   std::string name;  ///< A part of the path.
   int number = 0;    ///< Which of a rank's matching calls, from 1; 0 for all.
   int rank = -1;     ///< -1 for all.
-  /// "fail" with EIO, "quota", "kill" the rank, "garble" a write, "slow", or "hold" until
-  /// release().
+  /// "fail" with EIO, "quota", "kill" the rank, "garble" a write, "hold" until release(), or "slow"
+  /// the thread's later reads.
   std::string effect = "fail";
   long file_system = 0;  ///< The type that fstatfs gives `rank`, unless 0.
   int stripes = 0;       ///< Those that Lustre gives a file, unless 0.

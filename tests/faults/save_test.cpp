@@ -118,7 +118,7 @@ BOOST_AUTO_TEST_CASE(a_slow_read_back_that_holds_a_save_up_is_no_stall) {
   const FaultyJob job({"checkpoints.checkpoint_interval=1", "checkpoints.keep_last=2",
                        "general.stall_timeout_seconds=2", "m.num_hidden_layers=4"});
   const Outcome outcome =
-      job.train_under(kDirect, {.call = "read", .name = "out/step-00000001.h5", .effect = "slow"});
+      job.train_under(kDirect, {.call = "uncache", .name = "step-", .effect = "slow"});
   BOOST_TEST((outcome.status == 0 && job.saved_steps() == Steps{5, 6}), outcome.err);
 }
 

@@ -66,8 +66,10 @@ enum class Verdict { pass, fail, garble };
 
 Verdict judge(std::string_view call, const std::string& path, long detail = 0) {
   static std::atomic<long> matches = 0;
+  thread_local bool reads_slowly = false;
   if (!is_watched(path)) return Verdict::pass;
   log_call(call, path, detail);
+  if (reads_slowly && call == "read") usleep(60'000);
   const long rank = number_in("FAULT_RANK");
   if (call != setting("FAULT_CALL") || path.find(setting("FAULT_NAME")) == std::string::npos ||
       (rank >= 0 && rank != own_rank()))
@@ -78,7 +80,7 @@ Verdict judge(std::string_view call, const std::string& path, long detail = 0) {
   if (effect == "kill") raise(SIGKILL);
   if (effect == "garble") return Verdict::garble;
   if (effect == "slow") {
-    usleep(60'000);
+    reads_slowly = true;
     return Verdict::pass;
   }
   if (effect == "hold") {
