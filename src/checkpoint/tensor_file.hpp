@@ -7,6 +7,7 @@
 #include "anygrid/checkpoint/format.hpp"
 #include "anygrid/checkpoint/raw_file.hpp"
 #include "anygrid/comm/communicator.hpp"
+#include "data/files/share.hpp"
 
 namespace anygrid {
 
@@ -63,8 +64,7 @@ inline StallGuard guard_disk(const Communicator& team) {
 /// Runs such a call on rank 0 alone. If it throws, all ranks do.
 template <typename Action>
 void on_leader(const Communicator& team, const Action& action) {
-  team.agree([&] {
-    if (team.rank() != 0) return;
+  on_first_rank(team, [&] {
     const StallGuard guard = guard_disk(team);
     action();
   });
