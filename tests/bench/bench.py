@@ -92,7 +92,7 @@ def first_step(runner: Runner, count: int) -> Rounds:
 
 
 def generate(runner: Runner, count: int) -> Rounds:
-    """Greedy decoding. A run of one token measures the loading and the prompt, which is taken off."""
+    """Greedy decoding, less a run of one token, which measures the loading and the prompt."""
     work, model = MODELS["135m"], str(runner.scratch / "model")
     prompt, tokens = "A prompt of thirty-two letters: ", 256
     runner.pytorch("write", work, 1, model=model)
