@@ -32,53 +32,67 @@ Range ExpertParallel::place_of(const Round& round, int sender, Range experts) co
 }
 
 // In hop h a rank sends its rows h places on, and serves those from h places back. The next guest's
-// rows arrive, and the last one's results leave, while it works.
+// rows arrive, and the last one's results leave, while it works. Half of the work on its own rows
+// comes before the guests and half after, which hides the first and the last message.
 void ExpertParallel::run(Pass direction, const LayerActivations& saved, const UnitPass& pass) {
   const Round round{direction, saved, pass};
-  if (ranks_ == 1) return serve_home(round);
+  const Range all{0, sizes_.own.size()};
+  if (ranks_ == 1) {
+    serve(round, 0, all, true);
+    return serve_shared(round);
+  }
+  const Range early{0, ceil_div(all.end, 2)};
+  const Range late{early.end, all.end};
   if (direction == Pass::forward) {
     groups_.ep_counts->all_gather(view_of(saved.routing.rows), {ranks_, ranks_, sizes_.count + 1})
         .wait();
   }
   Pending arrival = exchange(round, 1, Way::out);
   std::array<Pending, 2> results;
-  serve_home(round);
+  serve(round, 0, early, true);
   for (int hops = 1; hops < ranks_; ++hops) {
     Pending awaited = arrival;
     if (hops + 1 < ranks_) arrival = exchange(round, hops + 1, Way::out);
     awaited.wait();
     results[hops % 2].wait();
-    serve(round, hops, guest(hops), 0);
+    serve(round, hops, early, false);
+    serve(round, hops, late, hops == 1);
     results[hops % 2] = exchange(round, hops, Way::back);
   }
+  serve(round, 0, late, false);
+  serve_shared(round);
   for (Pending& pending : results) pending.wait();
 }
 
-void ExpertParallel::serve_home(const Round& round) const {
-  serve(round, 0, buffers_.home, place_of(round, sizes_.ep_rank, sizes_.own).begin);
+void ExpertParallel::serve_shared(const Round& round) const {
   if (sizes_.shared == 0 || round.pass.batch.size() == 0) return;
   const Range shared{sizes_.count, sizes_.count + 1};
   products_.run(round.direction,
-                {buffers_.home, place_of(round, sizes_.ep_rank, shared).begin,
-                 rows_for(round, sizes_.ep_rank, shared), round.pass.weights, round.pass.gradients,
-                 round.pass.write, &SliceActivations::gate_up},
+                {buffers_.home,
+                 place_of(round, sizes_.ep_rank, shared).begin,
+                 rows_for(round, sizes_.ep_rank, shared),
+                 {0, 1},
+                 round.pass.weights,
+                 round.pass.gradients,
+                 round.pass.write,
+                 &SliceActivations::gate_up},
                 round.saved);
 }
 
-void ExpertParallel::serve(const Round& round, int hops, const ExpertRows& rows,
-                           Index first_row) const {
+void ExpertParallel::serve(const Round& round, int hops, Range experts, bool is_their_first) const {
   const int sender = peer(-hops);
   const RoutedExperts& unit = round.pass.routed;
   // In exact mode each sender's pair has a term of its own; otherwise they all add up here.
   const Index term =
       setup_.exact ? sender * setup_.zigzag.own_pairs().size() + round.pass.batch.pair : 0;
   products_.run(round.direction,
-                {rows,
-                 first_row,
+                {hops == 0 ? buffers_.home : guest(hops),
+                 hops == 0 ? place_of(round, sender, sizes_.own).begin : 0,
                  rows_for(round, sender, sizes_.own),
+                 experts,
                  {*unit.offsets, unit.weights},
                  {*unit.offsets, unit.gradient.flat.row_range({term, term + 1})},
-                 setup_.exact || hops == 0 ? unit.gradient.write : Write::add,
+                 setup_.exact || is_their_first ? unit.gradient.write : Write::add,
                  hops == 0 ? &SliceActivations::routed_gate_up : nullptr},
                 round.saved);
 }

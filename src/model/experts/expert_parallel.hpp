@@ -34,8 +34,9 @@ class ExpertParallel {
   std::span<const std::int32_t> rows_for(const Round& round, int sender, Range experts) const;
   Range place_of(const Round& round, int sender, Range experts) const;
 
-  void serve_home(const Round& round) const;
-  void serve(const Round& round, int hops, const ExpertRows& rows, Index first_row) const;
+  /// Runs some of this rank's experts on the rows from `hops` places back, or at 0 on its own.
+  void serve(const Round& round, int hops, Range experts, bool is_their_first) const;
+  void serve_shared(const Round& round) const;
 
   enum class Way { out, back };
   Pending exchange(const Round& round, int hops, Way way);

@@ -32,9 +32,10 @@ void ExpertProducts::run(Pass pass, const ExpertTask& task, const LayerActivatio
     const Tensor kept = task.kept == nullptr ? Tensor{} : saved.slices[slice].*task.kept;
     Range rows;
     for (Index expert = 0; expert < experts; ++expert) {
+      rows = {rows.end, rows.end + task.rows[expert]};
+      if (!task.experts.contains(expert)) continue;
       const Index matrix = slice * experts + expert;
       Tile tile{{task.weights, matrix}, {task.gradients, matrix}, task.write};
-      rows = {rows.end, rows.end + task.rows[expert]};
       for (Index first = rows.begin; first < rows.end; first += tiles_.rows) {
         const Range some = intersect(rows, {first, first + tiles_.rows});
         const Range placed = some.shifted(task.first_row);

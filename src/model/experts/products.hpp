@@ -10,6 +10,7 @@ struct ExpertTask {
   const ExpertRows& buffers;
   Index first_row = 0;
   std::span<const std::int32_t> rows;  ///< By expert.
+  Range experts;                       ///< Those of them that run now.
   UnitTensors weights;
   UnitTensors gradients;
   Write write = Write::replace;
@@ -25,7 +26,7 @@ class ExpertProducts {
   ExpertProducts(const ModelSetup& setup, Backend& backend, const ExpertBuffers& buffers)
       : backend_(backend), buffers_(buffers), tiles_(setup.device, setup.tokens) {}
 
-  /// The backward pass writes the gradients of all of the task's experts, with rows or without.
+  /// The backward pass writes the gradients of all experts that run, with rows or without.
   void run(Pass pass, const ExpertTask& task, const LayerActivations& saved) const;
 
  private:
