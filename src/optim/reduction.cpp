@@ -3,6 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "model/message_list.hpp"
+
 namespace anygrid {
 namespace {
 
@@ -101,21 +103,19 @@ class OrderedReduction final : public CountedReduction {
 
   Pending send(Tensor gradient, Partition shards) override {
     if (dp_.size() == 1) return {};
-    sends_.clear();
-    receives_.clear();
     // Each begins with another peer, so that no link is everyone's first.
     for (int hops = 1; hops < dp_.size(); ++hops) {
       const int to = (dp_.rank() + hops) % dp_.size();
       const int from = (dp_.rank() + dp_.size() - hops) % dp_.size();
       for (Index row = 0; row < gradient.rows; ++row)
-        sends_.push_back({to, gradient.row_range({row, row + 1}).elements(shards[to])});
+        listed_.sends.push_back({to, gradient.row_range({row, row + 1}).elements(shards[to])});
       for (int sender = 0; sender < senders_; ++sender) {
         const Range terms = terms_of(from, sender);
         for (Index term = terms.begin; term < terms.end; ++term)
-          receives_.push_back({from, inbox({term, term + 1}, shards[dp_.rank()].size())});
+          listed_.receives.push_back({from, inbox({term, term + 1}, shards[dp_.rank()].size())});
       }
     }
-    return dp_.exchange(sends_, receives_);
+    return listed_.exchange(dp_);
   }
 
   void add(const GradientSum& sum, Tensor own, Index turn) override {
@@ -159,8 +159,7 @@ class OrderedReduction final : public CountedReduction {
   Index group_size_;  ///< In terms.
   Index each_turn_;
   Index terms_;  ///< In a step, unless they are groups.
-  std::vector<Message> sends_;
-  std::vector<Message> receives_;
+  MessageList listed_;
 };
 
 }  // namespace
